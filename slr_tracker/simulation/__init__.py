@@ -1,0 +1,1 @@
+"""Sky, camera and mount with known truth. Needs numpy alone."""
