@@ -1,0 +1,1 @@
+"""The detectors in PyTorch. Never imported by the daemon."""
