@@ -1,0 +1,1 @@
+"""Typed settings, and the file that holds them."""

@@ -1,0 +1,147 @@
+"""The pixels of recent frames, in which a proposed path is fitted, weighed and stacked for the network."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from slr_tracker.detection.fit import centroid_error_px, path_step, probe_path
+from slr_tracker.detection.footprints import COLUMNS, glare_along
+from slr_tracker.detection.stack import DEPTH_FRAMES
+from slr_tracker.imaging.spikes import neighbour_pairs
+from slr_tracker.imaging.tiles import cut
+
+_SCALE = 1 / 8
+_DEPTHS = (3, 4, 5, 6, 8, 10, 12, 15, 18, 21, 24, 28, 32)
+_AMPLE_SIGNIFICANCE = 14.0
+"""A path this clear gains nothing from more frames, and a real one may curve."""
+_LEAST_PART = 2.0
+_MOST_GLARE = 1.5
+
+
+@dataclass(frozen=True)
+class Path:
+    """A straight path in still coordinates: pixels, with the mount's own moves taken out."""
+
+    place_px: np.ndarray
+    """At the time of the newest frame."""
+    velocity_px_s: np.ndarray
+    width_px: float
+    significance: float
+    """The signal of all its frames together over their noise."""
+    steady: bool
+    """Whether the oldest, middle and newest third each show it. A crossing star or a hit fills only one."""
+    probes: np.ndarray
+    """(frames, 3), newest first, as `probe` gives them."""
+    clear: np.ndarray
+    """(frames,): false where a star lay on the path."""
+
+    @property
+    def frames(self) -> int:
+        return len(self.probes)
+
+    @property
+    def snr(self) -> float:
+        """Of one frame."""
+        return float(self.probes[self.clear, 0].mean()) if self.clear.any() else 0.0
+
+    @property
+    def error_px(self) -> float:
+        """Of either end, per axis."""
+        return 2 * centroid_error_px(self.width_px, max(self.significance, 1.0))
+
+
+class FrameHistory:
+    """Its arrays hold the newest frame first."""
+
+    def __init__(self, shape: tuple[int, ...], most_stars: int) -> None:
+        self._ring = np.zeros((DEPTH_FRAMES, *shape), np.int16)
+        self._footprints = np.zeros((DEPTH_FRAMES, most_stars, COLUMNS))
+        self._slots = np.empty(0, np.int64)
+        self.times_s, self.mounts_px, self._excess = np.empty(0), np.empty((0, 2)), np.empty(0)
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    @property
+    def ages_s(self) -> np.ndarray:
+        return self.times_s[0] - self.times_s
+
+    def add(self, image: np.ndarray, time_s: float, mount_px: np.ndarray, excess: float, stars: np.ndarray) -> None:
+        """`stars` are the footprints, in pixels, of what must not count toward a path."""
+        slot = (self._slots[0] + 1) % DEPTH_FRAMES if len(self) else 0
+        cv2.addWeighted(image, 1 / _SCALE, image, 0, 0, self._ring[slot], cv2.CV_16S)
+        self._footprints[slot] = 0
+        self._footprints[slot, : len(stars)] = stars
+        self._slots, self.times_s, self.mounts_px, self._excess = (
+            np.concatenate([[new], old[: DEPTH_FRAMES - 1]])
+            for new, old in zip(
+                (slot, time_s, mount_px, excess), (self._slots, self.times_s, self.mounts_px, self._excess), strict=True
+            )
+        )
+
+    def mend(self, index: np.ndarray) -> None:
+        """Take newly found defects out of the older frames too, where they would pass for a still satellite."""
+        if len(index):
+            for slot in self._slots:
+                frame = self._ring[slot]
+                frame.put(index, sum(pair // 4 for pair in neighbour_pairs(frame, index)))
+
+    def fit(
+        self, place_px: np.ndarray, velocity_px_s: np.ndarray, width_px: float, frames: int, persistence: float
+    ) -> Path:
+        """Fit a path to the newest `frames`, then keep as many frames as it needs to be sure."""
+        ages_s, frames = self.ages_s, min(frames, len(self))
+        places = self.places_px(place_px, velocity_px_s)
+        clear = self._clear(places)
+        for _ in range(3):
+            found = probe_path(self._ring, _SCALE, self._slots[:frames], places, width_px)
+            change = path_step(found, ages_s, clear[:frames], width_px)
+            place_px, velocity_px_s = place_px + change[0], velocity_px_s + change[1]
+            places = self.places_px(place_px, velocity_px_s)
+        clear = self._clear(places)
+        found = probe_path(self._ring, _SCALE, self._slots, places, width_px) / self._excess[:, None]
+
+        snrs, usable = found[:, 0].tolist(), clear.tolist()
+        best = (False, -math.inf, len(self))
+        for depth in sorted({min(depth, len(self)) for depth in _DEPTHS}):
+            # A fixed pattern adds up only while the path stays on the same pixels.
+            overlap = min(1.0, 4 * width_px / (math.dist(places[0], places[depth - 1]) + 1e-9))
+            significance, steady = _weigh([s for s, ok in zip(snrs[:depth], usable, strict=False) if ok])
+            significance /= math.sqrt(1 + (depth - 1) * persistence * overlap)
+            # A path must also be visible lately, not only before a long stay behind a star.
+            steady = steady and any(usable[: 1 + depth // 3]) and sum(usable[:depth]) >= 0.6 * depth
+            best = max(best, (steady, significance, depth))
+            if steady and significance > _AMPLE_SIGNIFICANCE:
+                break
+        steady, significance, depth = best
+        return Path(place_px, velocity_px_s, width_px, significance, steady, found[:depth], clear[:depth])
+
+    def places_px(self, place_px: np.ndarray, velocity_px_s: np.ndarray) -> np.ndarray:
+        """The pixel at which a straight path lies in each frame."""
+        return place_px - self.ages_s[:, None] * velocity_px_s - self.mounts_px
+
+    def stacked_tile(self, places_px: np.ndarray, side_px: int) -> np.ndarray:
+        """The newest frames, as many as there are places, laid over each other and whitened again."""
+        clear = self._clear(places_px)
+        tile = np.zeros((side_px, side_px), np.float32)
+        for slot, (x, y) in zip(self._slots[: len(clear)][clear], places_px[clear].tolist(), strict=True):
+            tile += cut(self._ring[slot], x, y, side_px)[0]
+        return tile * np.float32(_SCALE / math.sqrt(max(clear.sum(), 1)))
+
+    def _clear(self, places_px: np.ndarray) -> np.ndarray:
+        return glare_along(self._footprints, self._slots[: len(places_px)], places_px) < _MOST_GLARE
+
+
+def _weigh(snrs: list[float]) -> tuple[float, bool]:
+    """The significance of a run of single-frame signal-to-noise ratios, and whether it is steady."""
+    count = len(snrs)
+    if count < 3:
+        return 0.0, False
+    typical = max(sorted(snrs)[(count - 1) // 2], 1.0)
+    snrs = [min(snr, 1.3 * typical + 2.5) for snr in snrs]
+    significance = sum(snrs) / math.sqrt(count)
+    thirds = snrs[: count // 3], snrs[count // 3 : count - count // 3], snrs[count - count // 3 :]
+    weakest = min(sum(third) / math.sqrt(len(third)) for third in thirds)
+    return significance, weakest > max(_LEAST_PART, 0.2 * significance)

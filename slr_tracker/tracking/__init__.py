@@ -1,0 +1,1 @@
+"""Stage 4, pure: motion tells the satellite from the stars, and a filter follows it."""

@@ -1,0 +1,186 @@
+"""Follow one target from frame to frame, looking only at its neighbourhood."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from slr_tracker.detection.blobs import find_peaks
+from slr_tracker.detection.evidence import evidence_map
+from slr_tracker.detection.fit import centroid, centroid_error_px, fit_width, probe
+from slr_tracker.detection.footprints import glare
+from slr_tracker.detection.history import FrameHistory, Path
+from slr_tracker.detection.judge import Network, Verdict, judge_places, judge_tiles
+from slr_tracker.messages import Target
+from slr_tracker.tracking.identity import Trace
+from slr_tracker.tracking.motion import MotionFilter
+from slr_tracker.tracking.presence import Presence
+from slr_tracker.tracking.view import View
+
+NEIGHBOURHOOD_PX = 64
+_CLEAR_SNR = 4.5
+_SURE_SNR = 7.0
+"""The network's word on a single frame counts from here up."""
+_WIDEST_GATE_PX = 14.0
+_RECHECK_EVERY = 4
+
+
+class Neighbourhood(NamedTuple):
+    image: np.ndarray
+    """Whitened and mended."""
+    origin_px: np.ndarray
+    """Its first pixel, in still coordinates."""
+    excess: float
+    others: np.ndarray
+    """The footprints of stars and other satellites, in still coordinates."""
+
+
+class _Measurement(NamedTuple):
+    place_px: np.ndarray
+    variance_px2: float
+
+
+class Lock:
+    def __init__(self, network: Network, motion: MotionFilter, verdict: Verdict) -> None:
+        self._network, self.motion, self.verdict = network, motion, verdict
+        self.width_px = 1.6
+        self.presence = Presence([])
+        self.trace = Trace(96)
+        self.seen_s = -math.inf
+        self.seen = False
+        self._places: deque[tuple[float, np.ndarray]] = deque(maxlen=64)
+        self._last: tuple[np.ndarray, float, float, float] | None = None
+        self._doubts = self._since_check = 0
+
+    def adopt(self, path: Path, history: FrameHistory) -> None:
+        """Begin, or go on after a gap, from a path that the search has proved. Its newest frame is left to `follow`."""
+        places_px = history.places_px(path.place_px, path.velocity_px_s) + history.mounts_px
+        for k in range(path.frames - 1, 0, -1):
+            if path.clear[k] and history.times_s[k] > self.seen_s:
+                snr = max(path.probes[k, 0], path.snr, 1.0)
+                found = self._from_slopes(places_px[k], path.probes[k, 1:], snr, path.width_px)
+                weight = max(min(path.probes[k, 0] + 3, snr), 0.5) / snr
+                self.motion.add(history.times_s[k], found.place_px, found.variance_px2 / weight**2)
+                self._places.append((history.times_s[k], places_px[k]))
+                self.seen_s = history.times_s[k]
+        self.presence = Presence(path.probes[:0:-1, 0][path.clear[:0:-1]].tolist())
+        tile = history.stacked_tile((places_px - history.mounts_px)[: path.frames], NEIGHBOURHOOD_PX)
+        fitted_px = fit_width(tile, NEIGHBOURHOOD_PX // 2, NEIGHBOURHOOD_PX // 2, path.width_px)
+        self.width_px = path.width_px + (fitted_px - path.width_px) * min(path.significance / 20, 1)
+        self.seen, self._doubts = True, 0
+        self.motion.learn()
+
+    def follow(self, view: View, near: Neighbourhood | None, min_score: float) -> Target:
+        """Measure the target in one frame. Afterwards `seen` tells whether the result is measured or predicted."""
+        place_px, variance_px2 = self.motion.predict(view.time_s)
+        variance_px2 += self.motion.seeing_px2 + view.mount_doubt_px**2
+        found, snr = None, None
+        if near and self.presence.traceable:
+            found, snr = self._measure(view, near, place_px, variance_px2, min_score)
+        self.presence.add(snr, clear=found is not None and snr is not None and snr >= _CLEAR_SNR)
+        self.seen = self.presence.present and snr is not None
+        if found and self.seen:
+            self.motion.add(view.time_s, found.place_px, found.variance_px2 + view.mount_doubt_px**2)
+            # A miss too large for the filter shows that the filter, not the measurement, is wrong.
+            variance_px2 = max(variance_px2, math.dist(found.place_px, place_px) ** 2 / 6 - found.variance_px2)
+            gain = variance_px2 / (variance_px2 + found.variance_px2)
+            place_px, variance_px2 = place_px + gain * (found.place_px - place_px), (1 - gain) * variance_px2
+        if self.seen:
+            self.seen_s = view.time_s
+            self._places.append((view.time_s, place_px))
+        x, y = (place_px - view.mount_px).tolist()
+        return Target(x, y, math.sqrt(variance_px2), max(snr or 0.0, 0.0), self.verdict.score)
+
+    def _measure(
+        self, view: View, near: Neighbourhood, place_px: np.ndarray, variance_px2: float, min_score: float
+    ) -> tuple[_Measurement | None, float | None]:
+        """The measurement if there is one, and the signal; None for that if something else is in the way."""
+        usual_snr, width_px = self.presence.usual_snr, self.width_px
+        added_snr, pull_px = glare(near.others, *place_px.tolist())
+        pull_px /= usual_snr
+        if added_snr > max(1.5, 0.5 * usual_snr) or pull_px > 2.5:
+            return None, None
+        x, y = (place_px - near.origin_px).tolist()
+        snr, *slopes = (value / near.excess for value in probe(near.image, 1.0, x, y, width_px))
+        clear = self._find_clear(near, x, y, variance_px2)
+        if clear:
+            x, y, snr = clear
+            if snr >= _SURE_SNR:
+                verdict = judge_places(self._network, near.image, np.array([[x, y]]))[0]
+                # Our own move may have drawn the target into a trail.
+                smeared = view.mount_doubt_px > 0.3 and verdict.score >= min_score
+                if not (verdict.is_point(0.3 * min_score) or smeared):
+                    return None, None
+                self.verdict = verdict
+            self._last = near.image, x, y, snr
+            variance_px2 = centroid_error_px(width_px, snr) ** 2 * (1 + snr / 100) + (pull_px / 2) ** 2
+            return _Measurement(near.origin_px + (x, y), variance_px2), snr
+        if snr > _SURE_SNR:
+            return None, None
+        # Too faint to find by itself: the slope at the predicted place still says which way it lies.
+        expected_snr = self.presence.expected_snr(snr)
+        if expected_snr < 1:
+            return None, min(snr, _CLEAR_SNR - 0.1)
+        found = self._from_slopes(place_px, np.array(slopes), expected_snr, width_px)
+        return _Measurement(found.place_px, found.variance_px2 + (pull_px / 2) ** 2), min(snr, _CLEAR_SNR - 0.1)
+
+    def _find_clear(
+        self, near: Neighbourhood, x: float, y: float, variance_px2: float
+    ) -> tuple[float, float, float] | None:
+        """A spot that one frame shows, near enough to the prediction at (x, y)."""
+        usual_snr = self.presence.usual_snr
+
+        def fitting(start_x: float, start_y: float) -> tuple[float, float, float] | None:
+            fit_x, fit_y, snr = centroid(near.image, start_x, start_y, self.width_px)
+            snr /= near.excess
+            if snr < _CLEAR_SNR:
+                return None
+            gate_px = 4 * math.sqrt(variance_px2 + centroid_error_px(self.width_px, snr) ** 2) + 0.3
+            if self.seen and snr > _SURE_SNR and 0.6 < snr / usual_snr < 1.6:
+                # As bright as a moment ago, and nothing is left at the old place: the mount has jumped.
+                gate_px = max(gate_px, 5.0)
+            return (fit_x, fit_y, snr) if math.hypot(fit_x - x, fit_y - y) < min(gate_px, _WIDEST_GATE_PX) else None
+
+        found = fitting(x, y)
+        if found or usual_snr < _SURE_SNR or not self.seen:
+            return found
+        rows, columns = np.divmod(find_peaks(evidence_map(near.image, self.width_px)[0], _SURE_SNR), near.image.shape[1])
+        if not len(rows):
+            return None
+        nearest = np.hypot(columns - x, rows - y).argmin()
+        return fitting(float(columns[nearest]), float(rows[nearest]))
+
+    @staticmethod
+    def _from_slopes(place_px: np.ndarray, slopes: np.ndarray, snr: float, width_px: float) -> _Measurement:
+        error_px = centroid_error_px(width_px, snr)
+        return _Measurement(place_px + slopes * error_px, error_px**2)
+
+    def learn(self) -> None:
+        """Refine the motion model and the spot's width. Off the path to the mount."""
+        if self._last:
+            image, x, y, snr = self._last
+            self.width_px += (fit_width(image, x, y, self.width_px, 1) - self.width_px) * min(snr**2 / 1000, 0.5)
+            self._last = None
+        if self.seen:
+            self.motion.learn()
+
+    def recheck(self, history: FrameHistory, min_score: float) -> None:
+        """Show the network a faint target's stack now and then: the beam's tip or a ghost could have taken its place."""
+        self._since_check += 1
+        if not self.seen or self.presence.usual_snr >= _SURE_SNR or self._since_check < _RECHECK_EVERY:
+            return
+        self._since_check = 0
+        times_s, places_px = (np.array(column) for column in zip(*self._places, strict=True))
+        frames = min(math.ceil((12 / self.presence.usual_snr) ** 2), np.count_nonzero(history.times_s >= times_s[0]))
+        where = np.column_stack([np.interp(history.times_s[:frames], times_s, axis) for axis in places_px.T])
+        if self.presence.usual_snr * math.sqrt(frames) < _SURE_SNR:
+            return
+        tile = history.stacked_tile(where - history.mounts_px[:frames], self._network.tile_px)
+        verdict = judge_tiles(self._network, [tile])[0]
+        if verdict.is_point(0.3 * min_score):
+            self.verdict, self._doubts = verdict, 0
+        else:
+            self._doubts += 1
+            if self._doubts >= 3:
+                self.presence.give_up()

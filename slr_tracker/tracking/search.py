@@ -1,0 +1,151 @@
+"""Keep the few paths that might be a satellite, and weigh each again with every frame."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from slr_tracker.detection.history import Path
+from slr_tracker.detection.judge import Network, Verdict, judge_tiles
+from slr_tracker.detection.stack import DEPTH_FRAMES, FASTEST_PX_PER_FRAME
+from slr_tracker.tracking.identity import Identity, Trace, identify
+from slr_tracker.tracking.survey import Survey
+from slr_tracker.tracking.view import View
+
+FASTEST_BRIGHT_PX_PER_FRAME = 6.0
+_MOST_CANDIDATES = 10
+_MOST_SEEDS = 4
+_HEAD_START = 2.0
+"""Paths are taken up this far below the threshold, so that they are already fitted when they reach it."""
+_JUDGE_EVERY = 4
+
+
+def lock_threshold(area_px: int, width_px: float, interval_s: float, false_locks_per_hour: float) -> float:
+    """The significance that Gaussian noise alone reaches at the stated rate.
+
+    This is the expected number of maxima above t of a smooth Gaussian field in four dimensions,
+    two of place and two of velocity: volume x (t³ / (2 pi)^2.5) x exp(-t² / 2).
+    """
+    curvature = 1 / (2 * width_px**2)
+    velocities = math.pi * (FASTEST_PX_PER_FRAME * DEPTH_FRAMES) ** 2 / 12 * curvature
+    # The shallower stacks double the trials, and a stack is in effect new every fourth frame.
+    volume_per_hour = area_px * curvature * max(velocities, 1) * 2 * 3600 / (4 * interval_s)
+    threshold = 7.0
+    for _ in range(4):
+        maxima = volume_per_hour * threshold**3 / (2 * math.pi) ** 2.5
+        threshold = math.sqrt(2 * math.log(max(maxima / false_locks_per_hour, 1e3)))
+    return threshold
+
+
+@dataclass
+class Candidate:
+    path: Path
+    trace: Trace = field(default_factory=lambda: Trace(256))
+    """Begins when the path first passes the threshold."""
+    verdict: Verdict | None = None
+    verdict_age: int = 0
+    identity: Identity = Identity.UNDECIDED
+    real: bool = False
+    """Above the threshold, steady, and a point by the network's word."""
+    bystander: bool = False
+    """Seen at the same time as the target, so not the target."""
+
+
+class Search:
+    def __init__(self, survey: Survey, network: Network) -> None:
+        self.survey, self._network = survey, network
+        self.candidates: list[Candidate] = []
+        self.threshold = math.inf
+        self._time_s = -math.inf
+
+    def update(self, view: View, threshold: float, min_score: float, deep: bool, target_px: np.ndarray | None) -> None:
+        """Call after the survey has taken the frame. Without `deep`, only what one frame shows is taken up."""
+        survey, self.threshold = self.survey, threshold
+        elapsed_s, self._time_s = view.time_s - self._time_s, view.time_s
+        if len(survey.history) < 3:
+            self.candidates = []
+            return
+        for candidate in self.candidates:
+            path = candidate.path
+            place_px = path.place_px + path.velocity_px_s * elapsed_s
+            candidate.path = self._fit(place_px, path.velocity_px_s, path.width_px, path.frames + 1)
+        self._prune(view, target_px)
+        self._take_up_blobs(elapsed_s)
+        if deep:
+            self._take_up_proposals(view)
+        self._prune(view, target_px)
+        self._judge(view, min_score)
+
+    def _fit(self, place_px: np.ndarray, velocity_px_s: np.ndarray, width_px: float, frames: int) -> Path:
+        return self.survey.history.fit(place_px, velocity_px_s, width_px, frames, self.survey.stack.persistence)
+
+    def _is_taken(self, place_px: np.ndarray) -> bool:
+        reach_px = 2 * self.survey.width_px
+        return any(c.path.steady and math.dist(c.path.place_px, place_px) < reach_px for c in self.candidates)
+
+    def _take_up_blobs(self, elapsed_s: float) -> None:
+        loose, before = self.survey.loose, self.survey.loose_before
+        new = (n for n in range(len(loose)) if not self._is_taken(loose.places_px[n]))
+        for n, _ in zip(new, range(_MOST_SEEDS), strict=False):
+            place_px, moves_px = loose.places_px[n], loose.places_px[n] - before.places_px
+            distances_px = np.hypot(*moves_px.T)
+            # A saturated spot is wider than the stars.
+            width_px = max(float(loose.width_px[n]), self.survey.width_px) if loose.snr[n] > 30 else self.survey.width_px
+            if len(before) and distances_px.min() < FASTEST_BRIGHT_PX_PER_FRAME:
+                path = self._fit(place_px, moves_px[distances_px.argmin()] / elapsed_s, width_px, 3)
+                if path.steady:
+                    self.candidates.append(Candidate(path))
+                    continue
+            self.candidates.append(Candidate(self._fit(place_px, np.zeros(2), width_px, 6)))
+
+    def _take_up_proposals(self, view: View) -> None:
+        survey, stars_px_s = self.survey, self.survey.field.velocity_px_s
+        taken = 0
+        for proposal in survey.stack.propose(self.threshold - _HEAD_START - 0.5, 3 * _MOST_SEEDS):
+            place_px = proposal.place_px + survey.history.mounts_px[0]
+            if survey.field.fresh and stars_px_s is not None:
+                span_s = proposal.frames * view.interval_s
+                if math.dist(proposal.velocity_px_s, stars_px_s) < 4 / span_s < 0.5 * math.hypot(*stars_px_s):
+                    continue
+            if taken < _MOST_SEEDS and not self._is_taken(place_px):
+                taken += 1
+                path = self._fit(place_px, proposal.velocity_px_s, survey.width_px, proposal.frames)
+                self.candidates.append(Candidate(path))
+
+    def _prune(self, view: View, target_px: np.ndarray | None) -> None:
+        """Keep the best path at each place, and no more than can be weighed in time."""
+        kept: list[Candidate] = []
+        reach_px = 1.5 * self.survey.width_px
+        for candidate in sorted(self.candidates, key=lambda c: (not c.path.steady, not c.trace, -c.path.significance)):
+            path = candidate.path
+            at_target = target_px is not None and not candidate.bystander and math.dist(path.place_px, target_px) < 5
+            if (
+                path.significance > self.threshold - _HEAD_START
+                and math.hypot(*path.velocity_px_s) * view.interval_s < 1.3 * FASTEST_BRIGHT_PX_PER_FRAME
+                and not at_target
+                and all(math.dist(path.place_px, other.path.place_px) > reach_px for other in kept)
+            ):
+                kept.append(candidate)
+        self.candidates = kept[:_MOST_CANDIDATES]
+
+    def _judge(self, view: View, min_score: float) -> None:
+        history, due = self.survey.history, []
+        for candidate in self.candidates:
+            path, candidate.real = candidate.path, False
+            candidate.verdict_age += 1
+            if not (path.steady and path.significance > self.threshold):
+                continue
+            if not candidate.trace:
+                age_s = history.ages_s[path.frames - 1]
+                candidate.trace.add(view.time_s - age_s, path.place_px - path.velocity_px_s * age_s, path.error_px)
+            candidate.trace.add(view.time_s, path.place_px, path.error_px)
+            candidate.identity, candidate.real = identify(candidate.trace, self.survey.field, view), True
+            if candidate.identity is not Identity.STAR and (not candidate.verdict or candidate.verdict_age >= _JUDGE_EVERY):
+                due.append(candidate)
+        places = (history.places_px(c.path.place_px, c.path.velocity_px_s)[: c.path.frames] for c in due)
+        tiles = [history.stacked_tile(where, self._network.tile_px) for where in places]
+        for candidate, verdict in zip(due, judge_tiles(self._network, tiles), strict=True):
+            candidate.verdict, candidate.verdict_age = verdict, 0
+        for candidate in self.candidates:
+            candidate.real &= candidate.verdict is not None and candidate.verdict.is_point(min_score)
+        self.candidates = [c for c in self.candidates if c.identity is not Identity.STAR or c.bystander]

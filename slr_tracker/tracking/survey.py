@@ -1,0 +1,120 @@
+"""The wide look at each frame: it learns the camera, lists the blobs, follows the stars and feeds the stack."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from slr_tracker.detection.blobs import Blobs, find_blobs
+from slr_tracker.detection.evidence import evidence_map
+from slr_tracker.detection.footprints import footprints
+from slr_tracker.detection.history import FrameHistory
+from slr_tracker.detection.judge import Network, Verdict, judge_places
+from slr_tracker.detection.stack import BLOB_SNR, EvidenceStack
+from slr_tracker.imaging.corrections import SensorCorrections
+from slr_tracker.imaging.defects import Defects
+from slr_tracker.imaging.spikes import mend, mend_spikes
+from slr_tracker.imaging.whiten import whiten
+from slr_tracker.tracking.star_field import StarField
+from slr_tracker.tracking.view import View
+
+USUAL_WIDTH_PX = 1.6
+_FILTER_WIDTHS_PX = (1.1, 4.0)
+_JUDGED_PER_FRAME = 5
+"""At 640 x 640. The brightest go first and stars are judged once, so all get their turn."""
+_NO_BLOBS = Blobs(np.empty((0, 2)), np.empty(0), np.empty(0), np.empty((0, 2)))
+
+
+class Survey:
+    """Covers one fixed window of the frame. Blobs are in still coordinates."""
+
+    def __init__(self, window: tuple[slice, slice], network: Network, corrections: SensorCorrections) -> None:
+        self.window, self._network, self._corrections = window, network, corrections
+        self.shape = (window[0].stop - window[0].start, window[1].stop - window[1].start)
+        self.area_px = self.shape[0] * self.shape[1]
+        self._most_blobs = 64 + self.area_px // 800
+        self.defects = Defects(self.shape)
+        self.width_px = USUAL_WIDTH_PX
+        """Gaussian sigma of the spots, learnt from the stars."""
+        self.excess = 1.0
+        self.saturated = False
+        self._widths_seen = 0
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the sky, but not the camera."""
+        self.stack, self.history = EvidenceStack(self.shape), FrameHistory(self.shape, self._most_blobs)
+        self.field = StarField()
+        self.time_s = -math.inf
+        self.blobs = self.loose = self.loose_before = _NO_BLOBS
+        """All blobs; those that are not known to be stars or trails; and those of the frame before."""
+        self.verdicts: list[Verdict | None] = []
+        self.is_star = np.empty(0, bool)
+
+    def add(self, view: View, min_score: float, target_px: np.ndarray | None) -> None:
+        """`target_px` is a place, in still coordinates, whose blob is not to be taken for a star."""
+        whitened = whiten(self._corrections.apply(view.pixels, self.window))
+        self.saturated = whitened.blank_share > 0.7 and _at_ceiling(view.pixels[self.window])
+        if self.saturated:
+            return
+        image, self.time_s = whitened.image, view.time_s
+        self.history.mend(self.defects.learn(image))
+        mend(image, self.defects.index)
+        mend_spikes(image)
+        evidence, self.excess = evidence_map(image, self.width_px)
+
+        shift_px = view.mount_px + (self.window[1].start, self.window[0].start)
+        blobs = find_blobs(evidence, BLOB_SNR, self.width_px, self._most_blobs)
+        blobs = replace(blobs, places_px=blobs.places_px + shift_px)
+        at_target = np.zeros(len(blobs), bool)
+        if target_px is not None:
+            at_target = np.hypot(*(blobs.places_px - target_px).T) < 2 * self.width_px
+        self.blobs = blobs[~at_target]
+        self._judge(image, shift_px)
+        self.is_star = self.field.update(self.blobs, self.verdicts, min_score, view.time_s, target_px)
+        self._learn_width(min_score)
+
+        loose = np.ones(len(blobs), bool)
+        # The network is unsure of faint blobs, which get their hearing in the stack.
+        refused = np.array([v is not None and not v.is_point(0.3 * min_score) for v in self.verdicts], bool)
+        refused &= self.blobs.snr > 7
+        loose[~at_target] = ~(self.is_star | refused)
+        self.loose_before, self.loose = self.loose, blobs[loose]
+        stars = self.field.stars_at(view.time_s)[: self._most_blobs]
+        stars = footprints(replace(stars, places_px=stars.places_px - shift_px), self.width_px)
+        self.history.add(image, view.time_s, shift_px, self.excess, stars)
+        self.stack.add(evidence, view.time_s, shift_px)
+
+    def defects_in(self, window: tuple[slice, slice]) -> np.ndarray:
+        """Flat indices into another window of the frame; none unless it lies within this one."""
+        if not self.contains(window):
+            return self.defects.index[:0]
+        rows, columns = (slice(w.start - own.start, w.stop - own.start) for w, own in zip(window, self.window, strict=True))
+        return np.flatnonzero(self.defects.mask[rows, columns])
+
+    def contains(self, window: tuple[slice, slice]) -> bool:
+        return all(own.start <= w.start and w.stop <= own.stop for w, own in zip(window, self.window, strict=True))
+
+    def _judge(self, image: np.ndarray, shift_px: np.ndarray) -> None:
+        self.verdicts = self.field.recall(self.blobs, self.time_s)
+        unknown = [n for n, verdict in enumerate(self.verdicts) if verdict is None]
+        unknown = unknown[: _JUDGED_PER_FRAME * math.ceil(self.area_px / 640**2)]
+        fresh = judge_places(self._network, image, self.blobs.places_px[unknown] - shift_px)
+        for n, verdict in zip(unknown, fresh, strict=True):
+            self.verdicts[n] = verdict
+
+    def _learn_width(self, min_score: float) -> None:
+        real = np.array([v is not None and v.score >= min_score for v in self.verdicts], bool)
+        # Fainter blobs have no shape to speak of, and brighter ones may be saturated.
+        widths_px = np.sort(self.blobs.width_px[real & (self.blobs.snr > 8) & (self.blobs.snr < 300)])
+        if len(widths_px):
+            self._widths_seen += 1
+            seen_px = min(max(float(widths_px[len(widths_px) // 2]), _FILTER_WIDTHS_PX[0]), _FILTER_WIDTHS_PX[1])
+            self.width_px += (seen_px - self.width_px) / min(self._widths_seen + 2, 30)
+
+
+def _at_ceiling(pixels: np.ndarray) -> bool:
+    """Tells a saturated sky from a black one, which has no noise either."""
+    sample = pixels[::4, ::4]
+    top = np.fmax.reduce(sample, axis=None)
+    return bool(top > 0 and np.count_nonzero(sample == top) > 0.5 * sample.size)
