@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 SCHEMA = 1
+AXES = ("axis1", "axis2")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -22,13 +23,27 @@ class State(StrEnum):
 class Mode(StrEnum):
     WATCH = "watch"
     GUIDE = "guide"
+    HOLD = "hold"
+    CALIBRATE = "calibrate"
+    SCAN = "scan"
 
 
 class Reason(StrEnum):
     """Why a message is not valid."""
 
     DISARMED = "disarmed"
+    RUNAWAY = "runaway"
+    NOT_FOLLOWING = "not-following"
+    UNKNOWN_OFFSET = "unknown-offset"
+    HELD = "held"
+    PADDLE = "paddle"
+    STEP = "step"
+    ECHOES = "echoes"
+    INHIBITED = "inhibited"
+    SLEWING = "slewing"
     UNCALIBRATED = "uncalibrated"
+    GEOMETRY = "geometry"
+    NO_AIM = "no-aim"
     NO_TARGET = "no-target"
     AMBIGUOUS = "ambiguous"
     SATURATED = "saturated"
@@ -54,6 +69,23 @@ class Frame:
     stamp_ns: int | None = None
     """UTC as the camera wrote it."""
     exposure_s: float = 0.0
+    binning: tuple[int, int] | None = None
+    origin_px: tuple[int, int] | None = None
+    """Where a subframe begins on the sensor, in unbinned pixels."""
+
+
+class Report(NamedTuple):
+    """What the station says of itself. Offsets are axis1 + i axis2; None is "not said"."""
+
+    time_ns: int
+    applied_arcsec: complex | None = None
+    manual_arcsec: complex | None = None
+    az_deg: float | None = None
+    el_deg: float | None = None
+    tracking: bool | None = None
+    target_id: str | None = None
+    inhibit: bool | None = None
+    returns: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -96,8 +128,12 @@ class Message:
     frame: int | None = None
     exposed_ns: int | None = None
     target: Target | None = None
-    aim_px: tuple[float, float] | None = None
-    offset_arcsec: tuple[float, float] | None = None
+    aim_px: complex | None = None
+    """x + i y"""
+    offset_arcsec: complex | None = None
+    """axis1 + i axis2"""
+    along_track: tuple[float, float, float] | None = None
+    limited: str | None = None
 
     @property
     def valid(self) -> bool:
@@ -121,10 +157,11 @@ class Message:
             "reason": self.obstacle.reason.value if self.obstacle else None,
             "detail": self.obstacle.detail if self.obstacle else None,
             "target": _named(Target._fields, target),
-            "aim_px": _named(("x", "y"), aim),
-            "error_px": _named(("x", "y"), (target.x - aim[0], target.y - aim[1]) if target and aim else None),
-            "offset_arcsec": _named(("axis1", "axis2"), self.offset_arcsec),
-            "along_track": None,
+            "aim_px": named_pair(("x", "y"), aim),
+            "error_px": named_pair(("x", "y"), complex(target.x, target.y) - aim if target and aim is not None else None),
+            "offset_arcsec": named_pair(AXES, self.offset_arcsec),
+            "along_track": _named(("along_arcsec", "cross_arcsec", "time_bias_ms"), self.along_track),
+            "limited": self.limited,
         }
 
     def as_json(self) -> str:
@@ -133,6 +170,10 @@ class Message:
 
 def _named(names: tuple[str, ...], values: tuple[float, ...] | None) -> dict[str, float] | None:
     return None if values is None else {name: round(float(value), 4) for name, value in zip(names, values, strict=True)}
+
+
+def named_pair(names: tuple[str, str], value: complex | None) -> dict[str, float] | None:
+    return None if value is None else _named(names, (value.real, value.imag))
 
 
 def iso_time(utc_ns: int) -> str:

@@ -36,6 +36,10 @@ def _check_matrix(matrix: "tuple[Pair, Pair]") -> "tuple[Pair, Pair]":
 
 Number = Annotated[float, Strict(), Field(ge=-1e6, le=1e6)]
 Pair = tuple[Number, Number]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Place = Annotated[int, Field(ge=0, le=1_000_000)]
+Limit = Annotated[float, Strict(), Field(ge=0.1, le=36000)]
+Name = Annotated[str, Field(min_length=1, max_length=100)]
 Address = Annotated[str, AfterValidator(_check_address)]
 FilePath = Annotated[str, Field(min_length=1, pattern=r"^[^\x00-\x1f]*$")]
 
@@ -76,20 +80,53 @@ class TrackingSettings(Section):
 
 
 class OpticsSettings(Section):
+    aim: Literal["fixed", "beam"] = "fixed"
     aim_px: Pair | None = None
+    trim_px: Pair = (0.0, 0.0)
     arcsec_per_px: Annotated[tuple[Pair, Pair], AfterValidator(_check_matrix)] | None = None
+    frame_px: tuple[Count, Count] | None = None
+    binning: tuple[Count, Count] | None = None
+    origin_px: tuple[Place, Place] | None = None
+    turns_with_azimuth: Literal[-1, 0, 1] = 0
+    turns_with_elevation: Literal[-1, 0, 1] = 0
 
 
 class MountSettings(Section):
     delay_s: Number = Field(0.08, ge=0, le=10)
     lag_s: Number = Field(0.05, ge=0, le=10)
     axes: Literal["azel", "radec"] = "azel"
+    applies: Literal["offset_arcsec", "along_track"] = "offset_arcsec"
+
+
+class TargetLimits(Section):
+    max_offset_arcsec: Limit | None = None
+    max_rate_arcsec_s: Limit | None = None
 
 
 class GuidanceSettings(Section):
     start_armed: bool = False
-    max_offset_arcsec: Number = Field(300.0, gt=0, le=36000)
-    max_rate_arcsec_s: Number = Field(100.0, gt=0, le=36000)
+    max_offset_arcsec: Limit = 300.0
+    max_rate_arcsec_s: Limit = 100.0
+    largest_step_arcsec: Limit = 8.0
+    point_ahead: bool = True
+    targets: dict[Name, TargetLimits] = {}
+
+
+class SiteSettings(Section):
+    latitude_deg: Number | None = Field(None, ge=-90, le=90)
+    longitude_deg: Number | None = Field(None, ge=-180, le=360)
+    height_m: Number = Field(0.0, ge=-500, le=9000)
+
+
+class OrbitsSettings(Section):
+    path: FilePath | None = None
+    target: Name | None = None
+    max_age_days: Number = Field(7.0, gt=0, le=36500)
+
+
+class StationSettings(Section):
+    address: Address | None = None
+    silence_s: Number = Field(2.0, ge=0.1, le=600)
 
 
 class PublisherSettings(Section):
@@ -113,6 +150,9 @@ class Settings(Section):
     optics: OpticsSettings = OpticsSettings()
     mount: MountSettings = MountSettings()
     guidance: GuidanceSettings = GuidanceSettings()
+    site: SiteSettings = SiteSettings()
+    orbits: OrbitsSettings = OrbitsSettings()
+    station: StationSettings = StationSettings()
     publisher: PublisherSettings = PublisherSettings()
     api: ApiSettings = ApiSettings()
     storage: StorageSettings = StorageSettings()
@@ -125,22 +165,42 @@ def validate(values: dict[str, Any]) -> Settings:
         raise Refusal("; ".join(dict.fromkeys(_explain(problem) for problem in error.errors()[:5]))) from None
 
 
+def merged(settings: Settings, changes: dict[str, Any]) -> Settings:
+    """The settings with a partial change, checked as a whole. None returns a key to its default."""
+    return validate(_merge(settings.model_dump(), changes))
+
+
+def _merge(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    values = dict(values)
+    for key, change in changes.items():
+        if isinstance(change, dict) and isinstance(values.get(key, {}), dict):
+            values[key] = _merge(values.get(key, {}), change)
+        elif change is None and key in values:
+            del values[key]
+        else:
+            values[key] = change
+    return values
+
+
 def _explain(problem: Any) -> str:
     names = [part for part in problem["loc"] if isinstance(part, str)]
-    key = ".".join(names)
+    key, cause = ".".join(names), problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "extra_forbidden":
         return f"{key}: no such setting; {_hint(names)}"
-    if names[-1:] in (["aim_px"], ["arcsec_per_px"]) and problem["type"] != "value_error":
-        return f"{key}: should be numbers like " + ("[111.5, 79.5]" if names[-1] == "aim_px" else "[[0.9, 0], [0, -0.9]]")
+    if problem["type"] in ("tuple_type", "too_long", "too_short", "missing") or isinstance(problem["loc"][-1], int):
+        form = "[[0.9, 0.0], [0.0, -0.9]]" if names[-1] == "arcsec_per_px" else "[2, 2]"
+        return f"{key}: should be numbers in the form {form}" + (f" ({cause})" if "should be" in cause else "")
     if problem["type"] == "string_pattern_mismatch":
         return f"{key}: holds a control character; write a Windows path in single quotes, as in 'C:\\frames'"
     if problem["type"] == "model_type":
         return f"{key}: should be a section, [{key}]"
-    return f"{key}: " + problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{key}: {cause}"
 
 
 def _hint(names: list[str]) -> str:
     sections = {name: list(field.default.model_dump()) for name, field in Settings.model_fields.items()}
+    if len(names) > 2:
+        return "the choices are " + ", ".join(TargetLimits.model_fields)
     homes = [section for section, keys in sections.items() if names[-1] in keys]
     if homes:
         return "it belongs under " + " or ".join(f"[{home}]" for home in homes)

@@ -1,1 +1,1 @@
-"""Sky, camera and mount with known truth. Needs numpy alone."""
+"""Sky, camera and mount with known truth."""

@@ -1,12 +1,13 @@
 """Random scenes over a range wider than any one station's, because the network will meet unknown cameras."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from slr_tracker.simulation.camera import Sensor
 from slr_tracker.simulation.optics import Psf
-from slr_tracker.simulation.scene import Scene
+from slr_tracker.simulation.scene import Satellite, Scene
 from slr_tracker.simulation.sky import Cloud, Laser, Stars
 
 
@@ -80,3 +81,15 @@ def random_scene(rng: np.random.Generator, shape: tuple[int, int], stars: Stars,
         cloud=random_cloud(rng) if rng.random() < 0.2 else None,
         laser=random_laser(rng, shape) if rng.random() < 0.25 else None,
     )
+
+
+def random_pass(rng: np.random.Generator, shape: tuple[int, int], snr: float, interval_s: float, frames: int) -> Scene:
+    """A satellite (none if `snr` is 0) that drifts slowly and stays in view, among stars that drift faster."""
+    psf = Psf.moffat(rng.uniform(2.5, 5)) if rng.random() < 0.4 else Psf.gaussian(rng.uniform(2.5, 5))
+    drift_px_s = random_vector(rng, log_uniform(rng, 1.2, 30) / interval_s)
+    stars = Stars(log_uniform(rng, 150, 1500), log_uniform(rng, 1, 3), drift_px_s, rng.uniform(0.7, 1.2))
+    scene = replace(random_scene(rng, shape, stars, psf), exposure_s=interval_s * rng.uniform(0.5, 0.95))
+    start_px = rng.uniform(0.3, 0.7) * shape[1], rng.uniform(0.3, 0.7) * shape[0]
+    step_px = min(rng.uniform(0, 0.5), 0.25 * min(shape) / frames)
+    satellites = (Satellite(start_px, random_vector(rng, step_px / interval_s), snr),) if snr else ()
+    return replace(scene, satellites=satellites)

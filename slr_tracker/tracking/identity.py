@@ -61,16 +61,19 @@ def still_speed_px_s(view: View) -> float:
 
 def identify(trace: Trace, field: StarField, view: View) -> Identity:
     fastest_px_s = trace.speed_range_px_s()[1]
-    if field.velocity_px_s is not None:
-        drift_px = field.drift_px(*trace.span_s)
+    drift_px = None if field.velocity_px_s is None else field.drift_px(*trace.span_s)
+    predicted = not field.fresh and view.star_drift_px_s is not None
+    if predicted and view.star_drift_px_s is not None:
+        drift_px = view.star_drift_px_s * (trace.span_s[1] - trace.span_s[0])
+    if drift_px is not None:
         drifted_px, apart_px = math.hypot(*drift_px), math.dist(trace.move_px, drift_px)
         # The margins grow with the drift, because the field turns and the optics distort.
         if drifted_px >= PROOF_PX and apart_px < 0.25 * drifted_px + trace.error_px:
             return Identity.STAR
         distinct = drifted_px > 2 and apart_px > max(2.0, 0.4 * drifted_px) + 3 * trace.error_px
-        if field.fresh:
+        if field.fresh or predicted:
             # Two satellites flying together would make a lone star look like the odd one out.
-            outvoted = field.support >= 2.9 or math.hypot(*trace.move_px) < drifted_px
+            outvoted = (field.fresh and field.support >= 2.9) or math.hypot(*trace.move_px) < 0.7 * drifted_px
             return Identity.SATELLITE if distinct and outvoted else Identity.UNDECIDED
         if not distinct and drifted_px > 2:
             return Identity.UNDECIDED

@@ -32,7 +32,7 @@ def run(model: np.ndarray, samples: np.ndarray, state: np.ndarray, cov: np.ndarr
     if cov[0, 0] == 0:
         state[:] = 0
         state[0], cov[0, 0] = samples[0, 1], 1e4
-        cov[1, 1] = (10 / (samples[-1, 0] - samples[0, 0] + 1e-3) * len(samples)) ** 2
+        cov[1, 1] = 1e4
         for i in range(2, size):
             cov[i, i] = values[TREND_TERMS + (i // 2 - 1) * OSCILLATOR_TERMS + POWER]
     steps, gain = np.empty((blocks, 7)), np.empty(size)

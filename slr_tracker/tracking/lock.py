@@ -36,7 +36,7 @@ class Neighbourhood(NamedTuple):
     """The footprints of stars and other satellites, in still coordinates."""
 
 
-class _Measurement(NamedTuple):
+class Measurement(NamedTuple):
     place_px: np.ndarray
     variance_px2: float
 
@@ -49,6 +49,8 @@ class Lock:
         self.trace = Trace(96)
         self.seen_s = -math.inf
         self.seen = False
+        self.measurement: Measurement | None = None
+        """From the newest frame alone."""
         self._places: deque[tuple[float, np.ndarray]] = deque(maxlen=64)
         self._last: tuple[np.ndarray, float, float, float] | None = None
         self._doubts = self._since_check = 0
@@ -66,7 +68,7 @@ class Lock:
                 self.seen_s = history.times_s[k]
         self.presence = Presence(path.probes[:0:-1, 0][path.clear[:0:-1]].tolist())
         tile = history.stacked_tile((places_px - history.mounts_px)[: path.frames], NEIGHBOURHOOD_PX)
-        fitted_px = fit_width(tile, NEIGHBOURHOOD_PX // 2, NEIGHBOURHOOD_PX // 2, path.width_px)
+        fitted_px = fit_width(tile, NEIGHBOURHOOD_PX / 2, NEIGHBOURHOOD_PX / 2, path.width_px)
         self.width_px = path.width_px + (fitted_px - path.width_px) * min(path.significance / 20, 1)
         self.seen, self._doubts = True, 0
         self.motion.learn()
@@ -80,6 +82,7 @@ class Lock:
             found, snr = self._measure(view, near, place_px, variance_px2, min_score)
         self.presence.add(snr, clear=found is not None and snr is not None and snr >= _CLEAR_SNR)
         self.seen = self.presence.present and snr is not None
+        self.measurement = found if self.seen else None
         if found and self.seen:
             self.motion.add(view.time_s, found.place_px, found.variance_px2 + view.mount_doubt_px**2)
             # A miss too large for the filter shows that the filter, not the measurement, is wrong.
@@ -94,7 +97,7 @@ class Lock:
 
     def _measure(
         self, view: View, near: Neighbourhood, place_px: np.ndarray, variance_px2: float, min_score: float
-    ) -> tuple[_Measurement | None, float | None]:
+    ) -> tuple[Measurement | None, float | None]:
         """The measurement if there is one, and the signal; None for that if something else is in the way."""
         usual_snr, width_px = self.presence.usual_snr, self.width_px
         added_snr, pull_px = glare(near.others, *place_px.tolist())
@@ -103,19 +106,19 @@ class Lock:
             return None, None
         x, y = (place_px - near.origin_px).tolist()
         snr, *slopes = (value / near.excess for value in probe(near.image, 1.0, x, y, width_px))
-        clear = self._find_clear(near, x, y, variance_px2)
+        clear = self._find_clear(near, x, y, variance_px2, view.mount_slack_px)
         if clear:
             x, y, snr = clear
             if snr >= _SURE_SNR:
                 verdict = judge_places(self._network, near.image, np.array([[x, y]]))[0]
                 # Our own move may have drawn the target into a trail.
-                smeared = view.mount_doubt_px > 0.3 and verdict.score >= min_score
+                smeared = view.mount_doubt_px + view.mount_slack_px > 0.3 and verdict.score >= min_score
                 if not (verdict.is_point(0.3 * min_score) or smeared):
                     return None, None
                 self.verdict = verdict
             self._last = near.image, x, y, snr
             variance_px2 = centroid_error_px(width_px, snr) ** 2 * (1 + snr / 100) + (pull_px / 2) ** 2
-            return _Measurement(near.origin_px + (x, y), variance_px2), snr
+            return Measurement(near.origin_px + (x, y), variance_px2), snr
         if snr > _SURE_SNR:
             return None, None
         # Too faint to find by itself: the slope at the predicted place still says which way it lies.
@@ -123,10 +126,10 @@ class Lock:
         if expected_snr < 1:
             return None, min(snr, _CLEAR_SNR - 0.1)
         found = self._from_slopes(place_px, np.array(slopes), expected_snr, width_px)
-        return _Measurement(found.place_px, found.variance_px2 + (pull_px / 2) ** 2), min(snr, _CLEAR_SNR - 0.1)
+        return Measurement(found.place_px, found.variance_px2 + (pull_px / 2) ** 2), min(snr, _CLEAR_SNR - 0.1)
 
     def _find_clear(
-        self, near: Neighbourhood, x: float, y: float, variance_px2: float
+        self, near: Neighbourhood, x: float, y: float, variance_px2: float, slack_px: float
     ) -> tuple[float, float, float] | None:
         """A spot that one frame shows, near enough to the prediction at (x, y)."""
         usual_snr = self.presence.usual_snr
@@ -136,14 +139,14 @@ class Lock:
             snr /= near.excess
             if snr < _CLEAR_SNR:
                 return None
-            gate_px = 4 * math.sqrt(variance_px2 + centroid_error_px(self.width_px, snr) ** 2) + 0.3
+            gate_px = 4 * math.sqrt(variance_px2 + centroid_error_px(self.width_px, snr) ** 2) + 0.3 + slack_px
             if self.seen and snr > _SURE_SNR and 0.6 < snr / usual_snr < 1.6:
                 # As bright as a moment ago, and nothing is left at the old place: the mount has jumped.
                 gate_px = max(gate_px, 5.0)
             return (fit_x, fit_y, snr) if math.hypot(fit_x - x, fit_y - y) < min(gate_px, _WIDEST_GATE_PX) else None
 
         found = fitting(x, y)
-        if found or usual_snr < _SURE_SNR or not self.seen:
+        if found or usual_snr < _SURE_SNR or not (self.seen or slack_px):
             return found
         rows, columns = np.divmod(find_peaks(evidence_map(near.image, self.width_px)[0], _SURE_SNR), near.image.shape[1])
         if not len(rows):
@@ -152,9 +155,9 @@ class Lock:
         return fitting(float(columns[nearest]), float(rows[nearest]))
 
     @staticmethod
-    def _from_slopes(place_px: np.ndarray, slopes: np.ndarray, snr: float, width_px: float) -> _Measurement:
+    def _from_slopes(place_px: np.ndarray, slopes: np.ndarray, snr: float, width_px: float) -> Measurement:
         error_px = centroid_error_px(width_px, snr)
-        return _Measurement(place_px + slopes * error_px, error_px**2)
+        return Measurement(place_px + slopes * error_px, error_px**2)
 
     def learn(self) -> None:
         """Refine the motion model and the spot's width. Off the path to the mount."""

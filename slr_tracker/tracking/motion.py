@@ -1,6 +1,8 @@
 """The one filter of the target's motion, shared by gating, coasting and control. It has no gains to tune."""
 
+import math
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,28 +12,39 @@ from slr_tracker.tracking.model_fit import ModelFit
 _MEMORY_SAMPLES = 800
 
 
-class _Axis:
-    def __init__(self, interval_s: float) -> None:
-        self.fit = ModelFit(interval_s)
-        self.samples: deque[tuple[float, float, float]] = deque(maxlen=_MEMORY_SAMPLES)
-        self._state, self._cov = np.zeros(kalman.MOST_STATES), np.zeros((kalman.MOST_STATES,) * 2)
+class _Belief(NamedTuple):
+    """Of one axis at one time. Its arrays are never changed."""
 
-    def predict(self, time_s: float) -> tuple[float, float]:
-        since_s = self.samples[-1][0]
-        row = np.array([[max(time_s, since_s), 0.0, -1.0]])
-        _, mean, variance = kalman.run(self.fit.model, row, self._state.copy(), self._cov.copy(), since_s)
-        return mean, variance
+    model: np.ndarray
+    state: np.ndarray
+    cov: np.ndarray
+    time_s: float
 
-    def add(self, time_s: float, value: float, variance: float) -> None:
-        since_s = self.samples[-1][0] if self.samples else time_s
-        kalman.run(self.fit.model, np.array([[time_s, value, variance]]), self._state, self._cov, since_s)
-        self.samples.append((time_s, value, variance))
+    def after(self, samples: np.ndarray) -> tuple["_Belief", float, float]:
+        state, cov = self.state.copy(), self.cov.copy()
+        _, mean, variance = kalman.run(self.model, samples, state, cov, min(self.time_s, samples[0, 0]))
+        return _Belief(self.model, state, cov, samples[-1, 0]), mean, variance
 
-    def learn(self) -> None:
-        samples = np.array(self.samples)
-        self.fit.improve(samples)
-        self._cov[:] = 0
-        kalman.run(self.fit.model, samples, self._state, self._cov, samples[0, 0])
+
+def _blank(model: np.ndarray) -> _Belief:
+    return _Belief(model, np.zeros(kalman.MOST_STATES), np.zeros((kalman.MOST_STATES,) * 2), math.inf)
+
+
+class Forecast(NamedTuple):
+    """What the filter knew at one time. It can be kept, to be compared with what then happened."""
+
+    beliefs: tuple[_Belief, ...]
+    rotation: np.ndarray
+
+    @property
+    def time_s(self) -> float:
+        return self.beliefs[0].time_s
+
+    def at(self, time_s: float) -> tuple[np.ndarray, float]:
+        """The place and its variance per axis, without seeing."""
+        row = np.array([[time_s, 0.0, -1.0]])
+        (_, first, first_px2), (_, second, second_px2) = (belief.after(row) for belief in self.beliefs)
+        return np.array([first, second]) @ self.rotation, (first_px2 + second_px2) / 2
 
 
 class MotionFilter:
@@ -39,31 +52,39 @@ class MotionFilter:
 
     def __init__(self, interval_s: float, rotation: np.ndarray) -> None:
         """`rotation` turns pixels to the mount's axes, since each axis has periodic errors of its own."""
-        self._rotation, self._axes = rotation, (_Axis(interval_s), _Axis(interval_s))
+        self._fits = ModelFit(interval_s), ModelFit(interval_s)
+        self.forecast = Forecast(tuple(_blank(fit.model) for fit in self._fits), rotation)
+        self._samples: deque[tuple[float, float, float, float]] = deque(maxlen=_MEMORY_SAMPLES)
+        """Time, the two values and their variance."""
 
-    @property
-    def time_s(self) -> float:
-        """Of the newest measurement."""
-        return self._axes[0].samples[-1][0]
+    def __len__(self) -> int:
+        return len(self._samples)
 
     @property
     def seeing_px2(self) -> float:
         """The variance of the part of each frame's position that the next frame does not share."""
-        return sum(float(np.exp(axis.fit.model[kalman.JITTER])) for axis in self._axes) / 2
+        return sum(math.exp(fit.model[kalman.JITTER]) for fit in self._fits) / 2
 
     def add(self, time_s: float, place_px: np.ndarray, variance_px2: float) -> None:
-        for axis, value in zip(self._axes, (self._rotation @ place_px).tolist(), strict=True):
-            axis.add(time_s, value, variance_px2)
+        values = (self.forecast.rotation @ place_px).tolist()
+        beliefs = (
+            belief.after(np.array([[time_s, value, variance_px2]]))[0]
+            for belief, value in zip(self.forecast.beliefs, values, strict=True)
+        )
+        self.forecast = Forecast(tuple(beliefs), self.forecast.rotation)
+        self._samples.append((time_s, values[0], values[1], variance_px2))
 
     def predict(self, time_s: float) -> tuple[np.ndarray, float]:
-        """The place and its variance per axis, without seeing."""
-        (first, first_px2), (second, second_px2) = (axis.predict(time_s) for axis in self._axes)
-        return np.array([first, second]) @ self._rotation, (first_px2 + second_px2) / 2
+        return self.forecast.at(time_s)
 
     def velocity_px_s(self, time_s: float, over_s: float) -> np.ndarray:
         return (self.predict(time_s + over_s)[0] - self.predict(time_s)[0]) / over_s
 
     def learn(self) -> None:
         """Fit the model a little better to all that has been seen. Too slow for the path to the mount."""
-        for axis in self._axes:
-            axis.learn()
+        both, beliefs = np.array(self._samples), []
+        for axis, fit in enumerate(self._fits):
+            samples = both.take([0, 1 + axis, 3], axis=1)
+            fit.improve(samples)
+            beliefs.append(_blank(fit.model).after(samples)[0])
+        self.forecast = Forecast(tuple(beliefs), self.forecast.rotation)

@@ -32,6 +32,8 @@ class Track(NamedTuple):
     state: State
     target: Target | None
     obstacle: Obstacle | None
+    jump_px: float = 0.0
+    """How far from its predicted place the target was found again."""
 
 
 class Tracker:
@@ -39,8 +41,6 @@ class Tracker:
 
     def __init__(self, shape: tuple[int, ...], settings: Settings, network: Network, sensor: SensorCorrections) -> None:
         self.shape, self.settings, self._network, self._sensor = shape, settings, network, sensor
-        self.rotation = np.eye(2)
-        """From pixels to the mount's axes."""
         self._whole = Survey((slice(0, shape[0]), slice(0, shape[1])), network, sensor)
         self.search = Search(self._whole, network)
         self.choice = Choice()
@@ -62,6 +62,7 @@ class Tracker:
         target, obstacle = None, _FROZEN if frozen else None
         if self.lock:
             target = self._follow(self.lock, view, look=not frozen)
+        coasting_on, coasted_to, jump_px = self.lock, target, 0.0
         if not frozen and not (self.lock and self.lock.seen):
             self._survey(view)
             if self.search.survey.saturated:
@@ -70,9 +71,11 @@ class Tracker:
                 obstacle = None if self.lock else found
             else:
                 target = self._follow(self._adopt(found, view), view, look=True)
+                if coasted_to and self.lock is not coasting_on:
+                    jump_px = math.hypot(target.x - coasted_to.x, target.y - coasted_to.y)
         if self.lock is None:
             return Track(State.SEARCHING, None, obstacle or NO_TARGET)
-        return Track(State.LOCKED if self.lock.seen else State.COASTING, target, obstacle)
+        return Track(State.LOCKED if self.lock.seen else State.COASTING, target, obstacle, jump_px)
 
     def catch_up(self) -> None:
         """The work on the newest frame that can wait until its message has gone."""
@@ -89,7 +92,7 @@ class Tracker:
             candidate.bystander |= math.dist(candidate.path.place_px, place_px) > 4 * lock.width_px
         if self.choice.picked:
             self.choice.picked = self._mark(lock, view)
-        elif len(lock.trace) > 2 and survey.field.fresh and identify(lock.trace, survey.field, view) is Identity.STAR:
+        elif len(lock.trace) > 2 and not view.mount_slack_px and identify(lock.trace, survey.field, view) is Identity.STAR:
             self._drop()
 
     def pick(self, x: float, y: float) -> None:
@@ -197,7 +200,8 @@ class Tracker:
 
     def _adopt(self, found: Candidate, view: View) -> Lock:
         assert found.verdict is not None
-        self.lock = self.lock or Lock(self._network, MotionFilter(view.interval_s, self.rotation), found.verdict)
+        to_axes = np.eye(2) if view.to_axes is None else view.to_axes
+        self.lock = self.lock or Lock(self._network, MotionFilter(view.interval_s, to_axes), found.verdict)
         self.lock.adopt(found.path, self.search.survey.history)
         self.search.survey.field.forget(found.path.place_px, 2 * found.path.width_px)
         self.search.candidates = [candidate for candidate in self.search.candidates if candidate is not found]

@@ -20,7 +20,13 @@ class View:
     """still = pixel + mount_px"""
     mount_doubt_px: float = 0.0
     """How wrong `mount_px` may be, because the mount is moving and its delay is not known exactly."""
+    mount_slack_px: float = 0.0
+    """How far the picture may jump, because the mount is being moved to learn what it does."""
     arcsec_per_px: float | None = None
+    to_axes: np.ndarray | None = None
+    """The rotation from pixels to the mount's axes."""
+    star_drift_px_s: np.ndarray | None = None
+    """As the orbit prediction has it."""
 
 
 def window_around(shape: tuple[int, ...], x: float, y: float, side_px: int) -> tuple[slice, slice]:

@@ -1,0 +1,91 @@
+"""Where in the frame the satellite should be held, and what a pixel is on the sky just now."""
+
+from typing import Any
+
+from slr_tracker.config.settings import OpticsSettings
+from slr_tracker.guidance.beam_tip import BeamTip
+from slr_tracker.guidance.optics import Geometry, Rebinning, Scale, field_turn_deg, rebinning, settings_geometry
+from slr_tracker.messages import Obstacle, Reason
+
+_NO_SCALE = Obstacle(Reason.UNCALIBRATED, "optics.arcsec_per_px is not set; run `slr-tracker calibrate`")
+_NO_AIM_PX = Obstacle(Reason.UNCALIBRATED, 'optics.aim_px is not set; set it, or set optics.aim = "beam"')
+_NO_BEAM = Obstacle(Reason.NO_AIM, "the tip of the beam has not been found within 128 px of optics.aim_px")
+
+
+def missing_calibration(optics: OpticsSettings) -> Obstacle | None:
+    if optics.arcsec_per_px is None:
+        return _NO_SCALE
+    return _NO_AIM_PX if optics.aim_px is None and optics.aim == "fixed" else None
+
+
+class Aim:
+    def __init__(self) -> None:
+        self.beam = BeamTip()
+        self.nudge_arcsec = 0j
+        """What the operator has added during this pass."""
+        self.geometry: Geometry | None = None
+        self.scale: Scale | None = None
+        self.fixed_px = 0j
+        """The configured pixel, or the middle of the frame."""
+        self.place_px: complex | None = None
+        self.obstacle: Obstacle | None = None
+        self._first_seen: Geometry | None = None
+        self._rebinning: Rebinning | Obstacle = Rebinning()
+
+    def update(
+        self,
+        optics: OpticsSettings,
+        geometry: Geometry,
+        pointing_deg: tuple[float, float] | None,
+        point_ahead_arcsec: complex,
+    ) -> None:
+        if geometry != self.geometry:
+            self.geometry, self.beam = geometry, BeamTip()
+        self._first_seen = self._first_seen or geometry
+        self._rebinning = rebinned = rebinning(settings_geometry(optics, self._first_seen), geometry)
+        width, height = geometry.size_px
+        self.scale = None
+        self.place_px = self.fixed_px = complex(width - 1, height - 1) / 2
+        if isinstance(rebinned, Obstacle):
+            self.obstacle = missing_calibration(optics) or rebinned
+            return
+        if optics.aim_px is not None:
+            self.fixed_px = rebinned.place_px(complex(*optics.aim_px))
+        tip_px = self.beam.tip_px if optics.aim == "beam" else self.fixed_px
+        self.place_px = (self.fixed_px if tip_px is None else tip_px) + rebinned.length_px(complex(*optics.trim_px))
+        turn_deg = field_turn_deg(optics, pointing_deg)
+        if optics.arcsec_per_px is not None and not isinstance(turn_deg, Obstacle):
+            self.scale = rebinned.scale(Scale.from_matrix(optics.arcsec_per_px)).turned(turn_deg)
+            # The beam must lead, so the spot is held behind its axis.
+            self.place_px -= self.scale.to_px(point_ahead_arcsec + self.nudge_arcsec)
+
+        self.obstacle = missing_calibration(optics) or (turn_deg if isinstance(turn_deg, Obstacle) else None)
+        if not self.obstacle and tip_px is None:
+            self.obstacle = _NO_BEAM
+        if not self.obstacle and not (0 <= self.place_px.real <= width - 1 and 0 <= self.place_px.imag <= height - 1):
+            self.obstacle = Obstacle(Reason.GEOMETRY, f"the aim point lies outside the frame of {geometry}; see optics.aim_px")
+
+    @property
+    def mismatch(self) -> Obstacle | None:
+        return self._rebinning if isinstance(self._rebinning, Obstacle) else None
+
+    def trim_to(self, optics: OpticsSettings, place_px: complex) -> dict[str, Any]:
+        """The change of settings that makes this pixel the aim point, the operator's nudges included."""
+        assert isinstance(self._rebinning, Rebinning) and self.scale and self.place_px is not None
+        move_px, zoom = place_px - self.place_px - self.scale.to_px(self.nudge_arcsec), self._rebinning.zoom
+        self.nudge_arcsec = 0j
+        return {"trim_px": _rounded(complex(*optics.trim_px) + complex(move_px.real / zoom.real, move_px.imag / zoom.imag))}
+
+    def recalibrated(self, optics: OpticsSettings, scale: Scale) -> dict[str, Any]:
+        """The change of settings that stores a scale measured on the present frames, and ties it to them."""
+        assert self.geometry is not None
+        change: dict[str, Any] = {"arcsec_per_px": [[round(value, 6) for value in row] for row in scale.matrix]}
+        change |= dict(zip(("frame_px", "binning", "origin_px"), self.geometry, strict=True))
+        if isinstance(self._rebinning, Rebinning) and self._rebinning != Rebinning():
+            change["trim_px"] = _rounded(self._rebinning.length_px(complex(*optics.trim_px)))
+            change["aim_px"] = optics.aim_px and _rounded(self.fixed_px)
+        return change
+
+
+def _rounded(pair: complex) -> list[float]:
+    return [round(pair.real, 3), round(pair.imag, 3)]

@@ -1,0 +1,114 @@
+"""Between pixels and the sky, for whatever binning and subframe the camera is set to."""
+
+import cmath
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slr_tracker.config.settings import OpticsSettings
+from slr_tracker.messages import Frame, Obstacle, Reason
+
+
+class Scale(NamedTuple):
+    """What one pixel along x and along y is on the sky, in arcseconds."""
+
+    per_x: complex
+    per_y: complex
+
+    @classmethod
+    def from_matrix(cls, matrix: tuple[tuple[float, float], tuple[float, float]]) -> "Scale":
+        (a, b), (c, d) = matrix
+        return cls(complex(a, c), complex(b, d))
+
+    @property
+    def matrix(self) -> list[list[float]]:
+        return [[self.per_x.real, self.per_y.real], [self.per_x.imag, self.per_y.imag]]
+
+    @property
+    def determinant(self) -> float:
+        return (self.per_x.conjugate() * self.per_y).imag
+
+    @property
+    def arcsec_per_px(self) -> float:
+        return math.sqrt(abs(self.determinant))
+
+    @property
+    def rotation(self) -> np.ndarray:
+        """The turn from pixels to the mount's axes, without scale or mirroring."""
+        unit = self.per_x / abs(self.per_x)
+        return np.array([[unit.real, -unit.imag], [unit.imag, unit.real]]) @ np.diag([1, math.copysign(1, self.determinant)])
+
+    def to_sky(self, move_px: complex) -> complex:
+        return self.per_x * move_px.real + self.per_y * move_px.imag
+
+    def to_px(self, arcsec: complex) -> complex:
+        return complex((arcsec.conjugate() * self.per_y).imag, (self.per_x.conjugate() * arcsec).imag) / self.determinant
+
+    def turned(self, angle_deg: float) -> "Scale":
+        turn = cmath.rect(1, math.radians(angle_deg))
+        return Scale(self.per_x * turn, self.per_y * turn)
+
+
+class Geometry(NamedTuple):
+    """Which part of the sensor a frame shows. Cameras need not tell their binning or origin."""
+
+    size_px: tuple[int, int]
+    binning: tuple[int, int] | None
+    origin_px: tuple[int, int] | None
+
+    @classmethod
+    def of(cls, frame: Frame) -> "Geometry":
+        return cls((frame.pixels.shape[1], frame.pixels.shape[0]), frame.binning, frame.origin_px)
+
+    def __str__(self) -> str:
+        binned = f", binned {self.binning[0]} x {self.binning[1]}" if self.binning else ""
+        return f"{self.size_px[0]} x {self.size_px[1]} px{binned}" + (f", from {self.origin_px}" if self.origin_px else "")
+
+
+class Rebinning(NamedTuple):
+    """From the pixels that the settings speak of to those of the frames."""
+
+    zoom: complex = 1 + 1j
+    shift_px: complex = 0j
+
+    def length_px(self, move_px: complex) -> complex:
+        return complex(move_px.real * self.zoom.real, move_px.imag * self.zoom.imag)
+
+    def place_px(self, place_px: complex) -> complex:
+        return self.length_px(place_px) + self.shift_px
+
+    def scale(self, scale: Scale) -> Scale:
+        return Scale(scale.per_x / self.zoom.real, scale.per_y / self.zoom.imag)
+
+
+def settings_geometry(optics: OpticsSettings, first_seen: Geometry) -> Geometry:
+    """What the settings leave out is taken from the first frame."""
+    if optics.frame_px is not None:
+        return Geometry(optics.frame_px, optics.binning, optics.origin_px)
+    return Geometry(first_seen.size_px, optics.binning or first_seen.binning, optics.origin_px or first_seen.origin_px)
+
+
+def rebinning(old: Geometry, new: Geometry) -> Rebinning | Obstacle:
+    """Exact, or else the mismatch: a frame of another size that does not say how it was cut could be either."""
+    told_binning, told_origin = bool(old.binning and new.binning), bool(old.origin_px and new.origin_px)
+    old_bins, new_bins = (old.binning, new.binning) if old.binning and new.binning else ((1, 1), (1, 1))
+    old_at, new_at = (old.origin_px, new.origin_px) if old.origin_px and new.origin_px else ((0, 0), (0, 0))
+    same_field = all(
+        abs(old.size_px[k] * old_bins[k] - new.size_px[k] * new_bins[k]) < max(old_bins[k], new_bins[k]) for k in (0, 1)
+    )
+    if not ((told_binning and told_origin) or (same_field and old_at == new_at)):
+        detail = f"the frames are {new}, but [optics] is for {old}; set the camera back, or change optics.frame_px and aim_px"
+        return Obstacle(Reason.GEOMETRY, detail)
+    shifts = ((old_at[k] - new_at[k] + (old_bins[k] - new_bins[k]) / 2) / new_bins[k] for k in (0, 1))
+    return Rebinning(complex(old_bins[0] / new_bins[0], old_bins[1] / new_bins[1]), complex(*shifts))
+
+
+def field_turn_deg(optics: OpticsSettings, pointing_deg: tuple[float, float] | None) -> float | Obstacle:
+    """How far the picture has turned from what it would be at azimuth and elevation 0, at a Nasmyth or coudé focus."""
+    if not (optics.turns_with_azimuth or optics.turns_with_elevation):
+        return 0.0
+    if pointing_deg is None:
+        detail = "the picture turns with the mount, whose position is unknown; choose a target or set station.address"
+        return Obstacle(Reason.GEOMETRY, detail)
+    return optics.turns_with_azimuth * pointing_deg[0] + optics.turns_with_elevation * pointing_deg[1]

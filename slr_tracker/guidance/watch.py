@@ -1,0 +1,52 @@
+"""Two signs that steering must stop: the target moves as no satellite does, or the error grows under our corrections."""
+
+import math
+from collections import deque
+
+from slr_tracker.tracking.lock import Lock
+from slr_tracker.tracking.motion import Forecast
+
+_LOOK_BACK_S = 1.0
+_LEARNING_S, _LEARNING_SAMPLES = 3.0, 12
+_GROWTH_ARCSEC, _GROWTH_PX, _GROWTH_FRAMES = 12.0, 6.0, 2
+_FORGET_S = 10.0
+
+
+class StepWatch:
+    """A hand on the paddle shows as a move that the forecast of a second ago knew nothing of."""
+
+    def __init__(self) -> None:
+        self._forecasts: deque[tuple[Forecast, complex]] = deque()
+        self._lock: Lock | None = None
+        self._locked_s = 0.0
+
+    def unexplained_px(self, lock: Lock, time_s: float, mount_px: complex, mount_doubt: float) -> float:
+        """The size of such a move, or 0. The share `mount_doubt` of our own moves may have gone astray."""
+        if lock is not self._lock:
+            self._lock, self._locked_s, self._forecasts = lock, time_s, deque()
+        if not lock.measurement or time_s - self._locked_s < _LEARNING_S or len(lock.motion) < _LEARNING_SAMPLES:
+            return 0.0
+        while len(self._forecasts) > 1 and time_s - self._forecasts[1][0].time_s >= _LOOK_BACK_S:
+            self._forecasts.popleft()
+        if not self._forecasts or time_s - self._forecasts[-1][0].time_s >= _LOOK_BACK_S / 5:
+            self._forecasts.append((lock.motion.forecast, mount_px))
+        forecast, mount_then_px = self._forecasts[0]
+        expected_px, variance_px2 = forecast.at(time_s)
+        missed_px = math.dist(lock.measurement.place_px, expected_px) - mount_doubt * abs(mount_px - mount_then_px)
+        return missed_px if missed_px > 6 * math.sqrt(variance_px2 + lock.measurement.variance_px2) else 0.0
+
+
+class GrowthWatch:
+    def __init__(self) -> None:
+        self._least_arcsec, self._time_s, self._frames = math.inf, 0.0, 0
+
+    def has_grown(self, error_arcsec: float, time_s: float, arcsec_per_px: float, doubt_arcsec: float) -> bool:
+        """Whether the error is well above the least that it has lately been."""
+        if error_arcsec < self._least_arcsec:
+            self._least_arcsec = error_arcsec
+        else:
+            self._least_arcsec += (error_arcsec - self._least_arcsec) * min((time_s - self._time_s) / _FORGET_S, 0.1)
+        self._time_s = time_s
+        grown = error_arcsec - self._least_arcsec > max(_GROWTH_ARCSEC, _GROWTH_PX * arcsec_per_px, 5 * doubt_arcsec)
+        self._frames = self._frames + 1 if grown else 0
+        return self._frames >= _GROWTH_FRAMES
