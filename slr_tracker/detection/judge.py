@@ -7,7 +7,6 @@ import numpy as np
 
 from slr_tracker.imaging.tiles import cut, network_input
 
-DEFAULT_MIN_SCORE = 0.4
 
 
 class Network(Protocol):

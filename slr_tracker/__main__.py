@@ -1,0 +1,4 @@
+from slr_tracker.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Edge: REST, served outside the real-time process."""

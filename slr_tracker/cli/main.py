@@ -1,0 +1,43 @@
+"""The `slr-tracker` command."""
+
+import os
+import sys
+
+import typer
+
+from slr_tracker.cli import files, models, station
+from slr_tracker.errors import Refusal
+
+app = typer.Typer(
+    help="Find a satellite in camera frames and steer a laser ranging telescope onto it.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    *(station.demo, station.serve, station.listen, station.calibrate),
+    *(files.replay, files.detect, files.inspect),
+    *(models.simulate, models.train, models.export),
+):
+    app.command()(command)
+
+
+def main() -> None:
+    if sys.argv[1:2] != ["train"]:
+        # Before numpy is loaded. Its idle threads would spin beside the real-time loop.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
+    except Refusal as refusal:
+        _refuse(str(refusal))
+    except BrokenPipeError:
+        os._exit(0)
+    except OSError as error:
+        _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except typer.TyperException as error:
+        _refuse(f"{error.format_message()} See --help.")
+
+
+def _refuse(cause: str) -> None:
+    print("slr-tracker:", " ".join(cause.splitlines()), file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,140 @@
+"""Commands that run or talk to the daemon."""
+
+import json
+import math
+import sys
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from slr_tracker.errors import Refusal
+
+Config = Annotated[Path, typer.Option(help="The settings, in TOML.")]
+
+
+def serve(config: Config) -> None:
+    """Run the daemon."""
+    from slr_tracker.runtime.daemon import running_daemon
+    from slr_tracker.runtime.link import LoopDown, log_to_stderr
+
+    log_to_stderr()
+    with suppress(KeyboardInterrupt):
+        with suppress(LoopDown), running_daemon(config) as supervisor:
+            while supervisor.link.alive:
+                time.sleep(0.2)
+        sys.exit("slr-tracker: the real-time loop has died")
+
+
+def demo(
+    seconds: Annotated[float | None, typer.Option(min=1, help="End after this long. Otherwise, on Ctrl-C.")] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="For the API. Otherwise, a free one.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the sky and the mount's errors.")] = 1,
+) -> None:
+    """Run the daemon on a simulated station, in closed loop."""
+    import tempfile
+
+    from slr_tracker.runtime.daemon import api_url, running_daemon
+    from slr_tracker.runtime.demo import DemoStation, Second
+
+    def rms(values: list[float]) -> float:
+        return math.hypot(*values) / math.sqrt(len(values))
+
+    print("Starting. The first start after installing takes some 15 s longer, to compile.", flush=True)
+    history: list[Second] = []
+    with tempfile.TemporaryDirectory() as folder, closing(DemoStation(seed)) as station:
+        station.write_config(Path(folder, "demo.toml"), port)
+        with running_daemon(Path(folder, "demo.toml")) as supervisor:
+            print(f"Status:      {api_url(supervisor.settings.api)}/api/v1/status")
+            print(f"Corrections: slr-tracker listen {station.address}\n")
+            print("second  state      mode   pointing error  without us  (arcseconds)", flush=True)
+            with suppress(KeyboardInterrupt):
+                for second in station.run(seconds or math.inf):
+                    history = [*history[-3599:], second]
+                    last = second.messages[-1] if second.messages else {"state": "-", "mode": "-"}
+                    errors = f"{rms(second.errors_arcsec):14.2f}  {rms(second.uncorrected_arcsec):10.2f}"
+                    print(f"{second.number:6d}  {last['state']:9}  {last['mode']:5}  {errors}", flush=True)
+            status = supervisor.command("snapshot")
+    answers = [message for second in history for message in second.messages if message["frame"] is not None]
+    if answers:
+        late = history[len(history) // 2 :]
+        print(f"\nSimulated station, {len(answers)} frames:")
+        print(f"  locked in {sum(message['state'] == 'locked' for message in answers)}")
+        print(f"  steered in {sum(message['valid'] for message in answers)}")
+        print(f"  pointing error in the second half: {rms([e for s in late for e in s.errors_arcsec]):.2f} arcseconds RMS")
+        print(f"  without us: {rms([e for s in late for e in s.uncorrected_arcsec]):.2f}")
+        print(f"  frame to correction: {status['latency_ms']['from_arrival']['p50']} ms, on the {status['model']['device']}")
+    if seconds and not any(message["valid"] for message in answers):
+        sys.exit("slr-tracker: the demo never steered")
+
+
+def listen(
+    address: Annotated[str, typer.Argument(help="The daemon's publisher.address.")] = "tcp://127.0.0.1:5556",
+    count: Annotated[int | None, typer.Option(min=1, help="End after this many messages.")] = None,
+) -> None:
+    """Print what the mount would receive, as JSON Lines."""
+    from slr_tracker.sources.subscriber import Subscriber
+
+    remaining, quiet = count or math.inf, False
+    with suppress(KeyboardInterrupt), closing(Subscriber(address, "ADDRESS", 1_000_000, backlog=1000)) as subscriber:
+        while remaining:
+            was_quiet, quiet = quiet, not subscriber.socket().poll(2000)
+            if quiet and not was_quiet:
+                print(f"nothing is coming from {address}; is the daemon running?", file=sys.stderr)
+            for parts in subscriber.drain():
+                if remaining:
+                    print(bytes(parts[0]).decode(errors="replace"), flush=True)
+                    remaining -= 1
+
+
+def calibrate(config: Config, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Step the mount on a star or satellite, and save scale, angle, mirroring, delay and lag.
+
+    Uses the daemon that runs with these settings, or runs one meanwhile.
+    """
+    from slr_tracker.api.client import Client
+    from slr_tracker.config.file import load_settings
+    from slr_tracker.runtime.daemon import api_url, running_daemon
+
+    client = Client(api_url(load_settings(config).api))
+    with ExitStack() as resources:
+        if not client.is_up():
+            resources.enter_context(running_daemon(config))
+        status = _begin_calibration(client)
+        print("Stepping the mount for about 25 s. Ctrl-C stops it.", file=sys.stderr)
+        try:
+            while status["calibration"]["state"] == "running":
+                time.sleep(0.2)
+                status = client.call("GET", "/api/v1/status")
+        except KeyboardInterrupt:
+            client.call("POST", "/api/v1/guidance/hold")
+            raise
+    result = status["calibration"]
+    if problem := result.get("cause") or status["settings_problem"]:
+        raise Refusal(f"calibration failed: {problem}")
+    print(json.dumps(result) if as_json else _CALIBRATED.format(**result, config=config))
+
+
+_CALIBRATED = """\
+scale      {scale_arcsec_px:.4f} arcseconds a pixel, to {error_percent:.2f}%
+angle      {angle_deg:.2f} degrees from axis1 to the frame's x
+mirrored   {mirrored}
+delay      {delay_s:.3f} s
+lag        {lag_s:.3f} s
+residuals  {residual_rms_px[0]:.2f} px in x and {residual_rms_px[1]:.2f} in y (RMS), \
+{residual_largest_px:.2f} at most, over {frames} frames
+Saved in {config}. The mount is back where it was."""
+
+
+def _begin_calibration(client: Any) -> dict[str, Any]:
+    """A daemon that has just started needs a few frames to find a spot."""
+    deadline_s = time.monotonic() + 20
+    while True:
+        try:
+            return client.call("POST", "/api/v1/calibration")
+        except Refusal:
+            if time.monotonic() > deadline_s:
+                raise
+            time.sleep(0.3)

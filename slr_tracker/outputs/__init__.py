@@ -1,0 +1,1 @@
+"""Stage 6, edge: messages leave the process."""

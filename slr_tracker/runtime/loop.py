@@ -1,0 +1,202 @@
+"""The real-time process: newest frame in, message out, commands in between. It writes nothing to disk."""
+
+import gc
+import logging
+import signal
+import time
+from contextlib import ExitStack, closing, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from slr_tracker import commands
+from slr_tracker.config.settings import Settings, SourceSettings, merged
+from slr_tracker.errors import Refusal
+from slr_tracker.guidance.passes import Bias
+from slr_tracker.guidance.steering import HEARTBEAT_S, UNKNOWN_OFFSET
+from slr_tracker.messages import Frame, iso_time
+from slr_tracker.outputs.publisher import Publisher
+from slr_tracker.runtime.assemble import build_pipeline
+from slr_tracker.runtime.link import Request, Snapshot
+from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.runtime.saved_state import SavedState
+from slr_tracker.runtime.status import Meter, describe
+from slr_tracker.runtime.warm_up import warm_up
+from slr_tracker.sources.live import LiveSource
+from slr_tracker.sources.reports import ReportSource
+from slr_tracker.sources.stream import StreamSource
+from slr_tracker.tracking.listing import list_detections
+
+log = logging.getLogger(__name__)
+
+
+class Loop:
+    def __init__(self, control: Connection, settings: Settings, saved: SavedState, resources: ExitStack) -> None:
+        self._control, self._meter, self._running = control, Meter(), True
+        self._network = OnnxNetwork(settings.detector.model, settings.detector.device)
+        self._pipeline = build_pipeline(settings, self._network, mount_follows=True)
+        self._publisher = resources.enter_context(closing(Publisher(settings.publisher.address)))
+        warm_up(self._network)
+        self._restore(saved)
+        self._source = resources.enter_context(closing(_open_source(settings.source)))
+        self._reports = ReportSource(settings.station.address) if settings.station.address else None
+        if self._reports:
+            resources.enter_context(closing(self._reports.subscriber))
+        # What exists now lives for ever, and need not be visited by the collector in mid-pass.
+        gc.freeze()
+        self._publish()
+        self._answer = self._message
+
+    def _restore(self, saved: SavedState) -> None:
+        pipeline, offset = self._pipeline, saved.trusted_offset_arcsec(time.time_ns())
+        passes, wanted_target = pipeline.passes, pipeline.settings.orbits.target
+        passes.pass_id, passes.target_id = saved.pass_id, saved.target_id or wanted_target
+        passes.biases = {key: Bias(*bias) for key, bias in saved.biases.items()}
+        commands.use_prediction(pipeline, time.time_ns(), passes.pass_id, None)
+        pipeline.offsets.assume(offset or 0j)
+        if offset is None:
+            pipeline.steering.offset_known = False
+            pipeline.steering.disarm(UNKNOWN_OFFSET)
+        if pipeline.settings.guidance.start_armed and saved.running:
+            log.warning("the last run did not stop cleanly, so this one starts disarmed")
+        elif pipeline.settings.guidance.start_armed:
+            commands.arm_at_start(pipeline)
+
+    def run(self) -> None:
+        try:
+            while self._running:
+                self._turn()
+        finally:
+            self._publisher.send(self._pipeline.message(time.time_ns(), stopping=True))
+
+    def _turn(self) -> None:
+        frames, control = self._source.waitable, self._control.fileno()
+        reports = self._reports.subscriber.socket() if self._reports else None
+        wait_ms = max(self._sent_s + HEARTBEAT_S - time.monotonic(), 0) * 1000
+        ready = dict(zmq.zmq_poll([(s, zmq.POLLIN) for s in (frames, control, reports) if s is not None], int(wait_ms) + 1))
+        # Orders to stop come before the frame that they may forbid steering on.
+        if control in ready:
+            self._serve()
+        if self._reports and reports in ready:
+            self._hear(self._reports)
+        frame = self._source.take() if frames in ready else None
+        if frame and time.monotonic() - self._sent_s > HEARTBEAT_S + self._pipeline.clock.patience_s:
+            # This process has been held up, and the frame may have waited all that time.
+            self._source.dropped, frame = self._source.dropped + 1, None
+        if frame and self._running:
+            self._process(frame)
+        if time.monotonic() - self._sent_s >= HEARTBEAT_S:
+            self._publish()
+
+    def _process(self, frame: Frame) -> None:
+        try:
+            self._pipeline.observe(frame, time.time_ns())
+        except Refusal as refusal:
+            self._source.note_bad(f"frame {frame.number}: {refusal}")
+            return
+        self._publish()
+        self._answer = self._message
+        self._meter.add(frame.arrived_ns, self._answer, time.time_ns())
+        # The socket's thread needs a moment on the processor before the slow work takes it.
+        time.sleep(0.0002)
+        self._pipeline.catch_up()
+
+    def _publish(self) -> None:
+        self._message, self._sent_s = self._pipeline.message(time.time_ns()), time.monotonic()
+        self._publisher.send(self._message)
+
+    def _hear(self, reports: ReportSource) -> None:
+        def circumstances() -> tuple[object, ...]:
+            pipeline = self._pipeline
+            return pipeline.steering.mode, pipeline.passes.pass_id, pipeline.station.inhibit, pipeline.station.tracking
+
+        before = circumstances()
+        for report in reports.take():
+            commands.hear(self._pipeline, time.time_ns(), report)
+        if circumstances() != before:
+            self._publish()
+
+    def _serve(self) -> None:
+        try:
+            request: Request = self._control.recv()
+        except (EOFError, OSError):
+            # The other process is gone, and with it the operator's way to stop us.
+            self._running = False
+            return
+        try:
+            answer = self._execute(request)
+        except Refusal as refusal:
+            answer = refusal
+        with suppress(OSError):
+            self._control.send((request.number, answer))
+
+    def _execute(self, request: Request) -> Any:
+        pipeline = self._pipeline
+        if request.name == "stop":
+            self._running = False
+        elif request.name == "detections":
+            return self._detections()
+        elif time.monotonic() > request.deadline_s and request.name not in ("disarm", "hold"):
+            raise Refusal("the request waited too long")
+        elif request.name == "configure":
+            pipeline.configure(merged(pipeline.settings, request.arguments))
+        elif request.name != "snapshot":
+            getattr(commands, request.name)(pipeline, time.time_ns(), **request.arguments)
+            self._publish()
+        return self._snapshot(collect=request.name in ("snapshot", "stop"))
+
+    def _snapshot(self, collect: bool) -> Snapshot:
+        pipeline, now_ns, source = self._pipeline, time.time_ns(), self._source
+        status = {"message": self._message.as_dict(), **self._meter.read(now_ns), **describe(pipeline, now_ns)}
+        status["frames"] |= {"dropped": source.dropped, "bad": source.bad, "last_problem": source.last_problem}
+        status["model"] = {key: getattr(self._network, key) for key in ("name", "device", "sha256", "tile_px")}
+        offset = pipeline.offsets.commanded_arcsec
+        state = SavedState(
+            saved_ns=now_ns,
+            running=self._running,
+            pass_id=pipeline.passes.pass_id,
+            target_id=pipeline.passes.target_id,
+            offset_arcsec=(offset.real, offset.imag) if pipeline.steering.offset_known else None,
+            biases=dict(pipeline.passes.biases),
+        )
+        unsaved = {}
+        if collect:
+            unsaved, pipeline.unsaved = pipeline.unsaved, {}
+        return Snapshot(status, state, pipeline.settings, unsaved)
+
+    def _detections(self) -> dict[str, Any]:
+        answer, tracker = self._answer, self._pipeline.tracker
+        if answer.exposed_ns is None or tracker is None:
+            return {"frame": None, "exposed": None, "age_s": None, "detections": []}
+        return {
+            "frame": answer.frame,
+            "exposed": iso_time(answer.exposed_ns),
+            "age_s": round((time.time_ns() - answer.exposed_ns) / 1e9, 4),
+            "detections": [detection.as_dict() for detection in list_detections(tracker, answer.target)],
+        }
+
+
+def _open_source(settings: SourceSettings) -> LiveSource:
+    if settings.path is None:
+        return StreamSource(settings.address)
+    from slr_tracker.sources.folder import FolderSource
+
+    return FolderSource(Path(settings.path))
+
+
+def run_loop(control: Connection, settings: Settings, saved: SavedState) -> None:
+    # Ctrl-C reaches the whole process group; the other process will ask this one to stop.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    with ExitStack() as resources:
+        resources.callback(zmq.Context.instance().destroy)
+        try:
+            loop = Loop(control, settings, saved, resources)
+        except Refusal as refusal:
+            control.send((0, refusal))
+            return
+        with suppress(OSError):
+            control.send((0, None))
+        loop.run()

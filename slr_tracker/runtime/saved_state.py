@@ -1,0 +1,93 @@
+"""What the daemon remembers across a restart, so that the mount does not jump."""
+
+import json
+import logging
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from slr_tracker.errors import Refusal
+
+log = logging.getLogger(__name__)
+_TRUSTED_NS = 600 * 10**9
+_REFRESH_NS = 10 * 10**9
+_RAMP_ARCSEC = 3.0
+
+
+class SavedState(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format: Literal[1] = 1
+    saved_ns: int = 0
+    running: bool = False
+    """Found true at a start, it shows a crash."""
+    pass_id: int = 1
+    target_id: str | None = None
+    offset_arcsec: tuple[float, float] | None = (0.0, 0.0)
+    ramping: bool = False
+    """The offset was changing so fast that the mount has probably gone further."""
+    biases: dict[str, tuple[float, int, int]] = {}
+
+    def trusted_offset_arcsec(self, now_ns: int) -> complex | None:
+        if self.offset_arcsec is None or (self.running and self.ramping):
+            return None
+        offset = complex(*self.offset_arcsec)
+        return offset if offset == 0 or 0 <= now_ns - self.saved_ns < _TRUSTED_NS else None
+
+
+class StateFile:
+    """Holding one keeps any other daemon out of its folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path, self._failing = folder / "state.json", False
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._lock = (folder / "lock").open("w")
+            if sys.platform != "win32":
+                import fcntl
+
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self.state = self._read()
+        except BlockingIOError:
+            raise Refusal(f"storage.directory: another daemon is using {folder}") from None
+        except OSError as error:
+            raise Refusal(f"storage.directory: cannot use {folder}: {error.strerror}") from None
+
+    def _read(self) -> SavedState:
+        try:
+            values = json.loads(self._path.read_bytes())
+            if isinstance(values, dict) and isinstance(values.get("format"), int) and values["format"] > 1:
+                raise Refusal(f"{self._path}: written by a newer slr-tracker; upgrade, or move the file away")
+            return SavedState.model_validate(values)
+        except FileNotFoundError:
+            return SavedState()
+        except ValueError:
+            log.warning("%s is damaged, so the offset that the mount holds is unknown", self._path)
+            return SavedState(running=True, offset_arcsec=None)
+
+    def save(self, state: SavedState) -> None:
+        before = self.state
+        if state.offset_arcsec and before.offset_arcsec:
+            state.ramping = abs(complex(*state.offset_arcsec) - complex(*before.offset_arcsec)) > _RAMP_ARCSEC
+        unchanged = state.model_copy(update={"saved_ns": before.saved_ns}) == before
+        if unchanged and 0 <= state.saved_ns - before.saved_ns < _REFRESH_NS:
+            return
+        try:
+            draft = self._path.with_suffix(".new")
+            draft.write_text(state.model_dump_json())
+            draft.replace(self._path)
+            self.state, self._failing = state, False
+        except OSError as error:
+            if not self._failing:
+                log.error("%s cannot be saved: %s", self._path, error.strerror)
+                # An old offset would be trusted after a restart. An empty file is not, and needs no space.
+                with suppress(OSError):
+                    os.truncate(self._path, 0)
+            self._failing = True
+
+    def close(self) -> None:
+        self._lock.close()

@@ -1,0 +1,21 @@
+"""Run everything once before the first real frame, so that none of them waits for a compiler."""
+
+import numpy as np
+
+from slr_tracker import commands
+from slr_tracker.config.settings import validate
+from slr_tracker.detection.judge import Network
+from slr_tracker.guidance.optics import Scale
+from slr_tracker.pipeline import Pipeline
+from slr_tracker.simulation.closed_loop import ClosedLoop
+from slr_tracker.simulation.mount import Drive, Mount
+from slr_tracker.simulation.station import SimulatedStation, plain_scene
+
+
+def warm_up(network: Network) -> None:
+    scale = Scale(1, 1j)
+    pipeline = Pipeline(validate({"optics": {"aim_px": (48, 48), "arcsec_per_px": scale.matrix}}), network, "warm")
+    commands.arm_at_start(pipeline)
+    scene = plain_scene(snr=20, shape=(96, 96))
+    station = SimulatedStation(scene, 48 + 48j, scale, lambda time_s: 3, Mount(Drive()), np.random.default_rng(0))
+    ClosedLoop(pipeline, station, 0.05).run(0.7)

@@ -1,0 +1,1 @@
+"""Stage 1, edge: files and streams become frames."""
