@@ -13,7 +13,7 @@ from slr_tracker.guidance.aim import Aim, missing_calibration
 from slr_tracker.guidance.calibration import STEP_PX, Calibration
 from slr_tracker.guidance.control import Controller, Sighting
 from slr_tracker.guidance.limits import Limits
-from slr_tracker.guidance.offsets import OffsetHistory
+from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Geometry, field_turn_deg
 from slr_tracker.guidance.passes import Passes
 from slr_tracker.guidance.proof import Proof
@@ -51,7 +51,7 @@ class Pipeline:
         self.settings, self._network, self._run = settings, network, run
         self._sensor, self._mount_follows = sensor or SensorCorrections(), mount_follows
         self.timeline, self.clock, self.aim, self.passes = Timeline(), FrameClock(), Aim(), Passes()
-        self.offsets = OffsetHistory(settings.mount)
+        self.offsets = OffsetHistory(MountModel(settings.mount.delay_s, settings.mount.lag_s))
         self.station = Station(settings.station, self.offsets)
         self.controller = Controller(self.offsets, mount_follows)
         self.steering = Steering(self.offsets, Limits.for_target(settings.guidance, []))
@@ -109,11 +109,11 @@ class Pipeline:
         guiding = steering.mode is Mode.GUIDE and self._decision.obstacle is None
         limited, largest_arcsec = self._decision.limited == "total", self.settings.guidance.largest_step_arcsec
         if alarm := self.controller.observe(self.track, lock, guiding, limited, largest_arcsec):
-            if alarm.reason is Reason.RUNAWAY:
+            if alarm.reason is Reason.STEP:
+                steering.hold(alarm)
+            else:
                 self.controller.proof = Proof()
                 steering.disarm(alarm)
-            else:
-                steering.hold(alarm)
         if not lock or not lock.measurement or self.time_obstacle:
             return
         if isinstance(steering.routine, Calibration):
@@ -131,15 +131,14 @@ class Pipeline:
         now_s, mount = self.timeline.now_s(now_ns), self.settings.mount
         if self._unanswered is None and now_s - self._observed_s > self.clock.patience_s:
             self.track = _NO_FRAMES
-        # A command is in force until the next one, so it aims at the middle of that time.
-        lead_s = mount.delay_s + mount.lag_s + min(self.clock.interval_s, HEARTBEAT_S) / 2
-        look = self.passes.look(now_ns + round(lead_s * 1e9))
+        interval_s = min(self.clock.interval_s, HEARTBEAT_S)
+        look = self.passes.look(now_ns + round(self.controller.lead_s(interval_s) * 1e9))
         along = look.rate_arcsec_s / abs(look.rate_arcsec_s) if look else 1
         if stopping:
             self._decision = Decision(_STOPPING)
         else:
             self._decision = self.steering.decide(
-                now_s, self.station.obstacle(now_s), along, lambda: self._guide(now_ns, now_s, now_s + lead_s, look)
+                now_s, self.station.obstacle(now_s), along, lambda: self._guide(now_ns, now_s, interval_s, look)
             )
         obstacle, limited = self._decision
         if obstacle and mount.applies == "along_track" and look and self._last_look:
@@ -186,13 +185,13 @@ class Pipeline:
         obstacle = self.time_obstacle or self.aim.obstacle or self.track.obstacle
         return _IN_SHADOW if obstacle and obstacle.reason is Reason.NO_TARGET and look and not look.sunlit else obstacle
 
-    def _guide(self, now_ns: int, now_s: float, due_s: float, look: Look | None) -> complex | Obstacle:
+    def _guide(self, now_ns: int, now_s: float, interval_s: float, look: Look | None) -> complex | Obstacle:
         obstacle, lock = self.frame_obstacle(look), self.tracker.lock if self.tracker else None
         if not obstacle and now_s - self._observed_s > self.clock.patience_s:
             obstacle = Obstacle(Reason.STALE, f"the frame took {now_s - self._observed_s:.2f} s to work on")
         if not obstacle and lock and self.controller.ready:
             stray_arcsec = self.station.shortfall_arcsec + (self.station.manual_arcsec or 0)
-            return self.controller.wanted_arcsec(lock, now_s, due_s, look, stray_arcsec)
+            return self.controller.wanted_arcsec(lock, now_s, interval_s, look, stray_arcsec)
         remembered = self.passes.remembered_arcsec(now_ns)
         if remembered is not None and self.track.state is State.SEARCHING and not self.time_obstacle:
             return remembered
@@ -202,7 +201,9 @@ class Pipeline:
         """The work that can wait until the message has gone."""
         tracker, target, steering = self.tracker, self.track.target, self.steering
         if tracker and tracker.view:
-            tracker.catch_up()
+            # A station that reports the applied offset leaves nothing to be learnt.
+            if tracker.catch_up() and tracker.lock and steering.mode is Mode.GUIDE and not self.station.reports_applied:
+                self.controller.learn_mount(tracker.lock, self.settings.mount.delay_s)
             if self.settings.optics.aim == "beam":
                 satellite_px = complex(target.x, target.y) if target else None
                 self.aim.beam.add(tracker.view.pixels, tracker.view.time_s, self.aim.fixed_px, satellite_px)
@@ -246,10 +247,13 @@ class Pipeline:
 
     def configure(self, settings: Settings) -> None:
         before, self.settings = self.settings, settings
-        self.offsets.mount, self.station.settings = settings.mount, settings.station
+        self.station.settings = settings.station
         self.steering.limits = Limits.for_target(settings.guidance, self.passes.names)
         if self.tracker:
             self.tracker.settings = settings
+        if settings.mount != before.mount:
+            self.offsets.remodel(MountModel(settings.mount.delay_s, settings.mount.lag_s))
+            self.controller.rebase()
         if settings.optics != before.optics:
             self.controller.forget_frame()
         if settings.optics.arcsec_per_px != before.optics.arcsec_per_px:

@@ -23,6 +23,8 @@ class Verdict(NamedTuple):
     score: float
     width_px: float
     height_px: float
+    either_score: float = 0.0
+    """That it is one or the other: a short trail halves both scores."""
 
     def is_point(self, min_score: float) -> bool:
         return self.kind == "point" and self.score >= min_score
@@ -51,4 +53,5 @@ def _verdict(anchors: list[list[float]], middle: float) -> Verdict:
             if trail_score > trail.score:
                 trail = Verdict("trail", trail_score, width, height)
     # The box of a slanting trail also covers sky beside it, so a sure point wins over it.
-    return point if point.score >= min(trail.score, 0.6) else trail
+    likelier = point if point.score >= min(trail.score, 0.6) else trail
+    return likelier._replace(either_score=point.score + trail.score)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from slr_tracker.guidance.calibration_fit import Response, fit_response
+from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 
 STEP_PX = 8.0
 """The largest that the lock follows without knowing which way it will go."""
@@ -24,7 +25,8 @@ class Calibration:
         self._steps = self._full_steps = self._resized_at = 0
         self._next_s = now_s + 3 * interval_s
         self._seen: list[tuple[float, float, float, float, float]] = []
-        self._commands: list[tuple[float, complex]] = [(now_s, start_arcsec)]
+        self._sent = OffsetHistory(MountModel(0.0, 0.0))
+        """From the start, so that a turning field does not swing the offset held before."""
 
     def wanted_arcsec(self, now_s: float) -> complex | None:
         """None once it is over, whether it worked or not."""
@@ -44,8 +46,7 @@ class Calibration:
         return None if self.failure else self.start_arcsec + complex(*self._corner)
 
     def sent(self, now_s: float, offset_arcsec: complex) -> None:
-        if offset_arcsec != self._commands[-1][1]:
-            self._commands.append((now_s, offset_arcsec))
+        self._sent.command(now_s, offset_arcsec - self.start_arcsec)
 
     def see(self, time_s: float, exposure_s: float, place_px: complex, turn_deg: float) -> None:
         if not self._seen or time_s - self._seen[-1][0] >= _SAMPLE_EVERY_S:
@@ -73,5 +74,4 @@ class Calibration:
         return response
 
     def _fit(self, refine: bool) -> Response:
-        sent_s, offsets = (np.array(column) for column in zip(*self._commands, strict=True))
-        return fit_response(sent_s[1:], np.diff(offsets), np.array(self._seen), refine)
+        return fit_response(self._sent, np.array(self._seen), refine)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
 
 _MEMORY = 6
@@ -48,18 +49,14 @@ class Response(NamedTuple):
         }
 
 
-def fit_response(sent_s: np.ndarray, moves_arcsec: np.ndarray, seen: np.ndarray, refine: bool) -> Response:
+def fit_response(sent: OffsetHistory, seen: np.ndarray, refine: bool) -> Response:
     """`seen` has rows of mid-exposure time, exposure, x, y and how far the field had turned, in degrees."""
-    time_s, exposure_s, places_px = seen[:, 0], np.maximum(seen[:, 1], 1e-3), seen[:, 2:4]
+    time_s, exposure_s, places_px = seen[:, 0], float(np.median(seen[:, 1])), seen[:, 2:4]
     unturn = np.exp(-1j * np.radians(seen[:, 4]))
     trend = np.vander((time_s - time_s.mean()) / np.ptp(time_s), 3)
 
     def attempt(delay_s: float, lag_s: float, whitener: np.ndarray) -> tuple[float, Response, np.ndarray]:
-        def travelled(at_s: np.ndarray) -> np.ndarray:
-            since_s = np.maximum(at_s[:, None] - sent_s - delay_s, 0)
-            return (since_s + lag_s * np.expm1(-since_s / lag_s)) @ moves_arcsec
-
-        applied = (travelled(time_s + exposure_s / 2) - travelled(time_s - exposure_s / 2)) * unturn / exposure_s
+        applied = sent.means_arcsec(time_s, exposure_s, MountModel(float(delay_s), float(lag_s))) * unturn
         terms = np.column_stack([-applied.real, -applied.imag, trend])
         white_terms, white_px = _filtered(terms, whitener), _filtered(places_px, whitener)
         solution = np.linalg.lstsq(white_terms, white_px)[0]

@@ -2,12 +2,14 @@
 
 import cmath
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from slr_tracker.config.settings import OpticsSettings
 from slr_tracker.messages import Frame, Obstacle, Reason
+
+_Pairs = TypeVar("_Pairs", complex, np.ndarray)
 
 
 class Scale(NamedTuple):
@@ -42,8 +44,8 @@ class Scale(NamedTuple):
     def to_sky(self, move_px: complex) -> complex:
         return self.per_x * move_px.real + self.per_y * move_px.imag
 
-    def to_px(self, arcsec: complex) -> complex:
-        return complex((arcsec.conjugate() * self.per_y).imag, (self.per_x.conjugate() * arcsec).imag) / self.determinant
+    def to_px(self, arcsec: _Pairs) -> _Pairs:
+        return ((arcsec.conjugate() * self.per_y).imag + 1j * (self.per_x.conjugate() * arcsec).imag) / self.determinant
 
     def turned(self, angle_deg: float) -> "Scale":
         turn = cmath.rect(1, math.radians(angle_deg))

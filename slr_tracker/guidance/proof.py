@@ -13,8 +13,11 @@ from slr_tracker.tracking.motion import Forecast
 _LARGEST_STEP_PX = 4.0
 """Small enough for the lock to hold if the picture goes the wrong way."""
 _LEAST_SAMPLES = 5
-_MOST_LOOKS = 6
-_FOLLOWS, _WRONG_WAY = 0.65, 1.2
+_MOST_LOOKS = 4
+_SLOW_MOUNT_S = 0.6
+"""How much longer a step that has only partly shown is waited for."""
+_SETTLED_STEPS, _SETTLED_PX = 6, 1.5
+_FOLLOWS, _WRONG_WAY = 0.8, 1.2
 _AXES = (1 + 0j, 1j)
 
 
@@ -24,10 +27,13 @@ class _Shortfall:
 
     weight: float = 1e-9
     total: complex = 0j
+    steps: list[float] = field(default_factory=list)
+    """The sizes of the last few."""
 
     def add(self, step: complex, missed: complex, variance: float) -> None:
-        self.weight = 0.97 * self.weight + abs(step) ** 2 / variance
-        self.total = 0.97 * self.total + missed * step.conjugate() / variance
+        self.weight = 0.99 * self.weight + abs(step) ** 2 / variance
+        self.total = 0.99 * self.total + missed * step.conjugate() / variance
+        self.steps = [*self.steps[1 - _SETTLED_STEPS :], abs(step)]
 
     @property
     def share(self) -> complex:
@@ -106,15 +112,20 @@ class Proof:
             return
         expected_px, doubt_px2 = trial.forecast.at(time_s)
         missed = scale.to_sky(complex(*(lock.measurement.place_px - expected_px)))
-        trial.misses.append((missed, lock.measurement.variance_px2 + lock.motion.seeing_px2))
-        count, size = len(trial.misses), scale.arcsec_per_px
+        variance_px2, size = lock.measurement.variance_px2 + lock.motion.seeing_px2, scale.arcsec_per_px
+        if time_s < trial.settled_s + _SLOW_MOUNT_S and trial.step_arcsec and not trial.misses:
+            short, doubt = (missed / trial.step_arcsec).real, math.sqrt(doubt_px2 + variance_px2) * size / abs(trial.step_arcsec)
+            if max(0.25, 2 * doubt) < short < 1.3:
+                return
+        trial.misses.append((missed, variance_px2))
+        count = len(trial.misses)
         noise_px2 = sum(variance for _, variance in trial.misses) / count**2
         if count < _MOST_LOOKS and noise_px2 > max(doubt_px2, (0.2 * abs(trial.step_arcsec) / size) ** 2):
             return
-        self._judge(trial.step_arcsec, sum(missed for missed, _ in trial.misses) / count, (doubt_px2 + noise_px2) * size**2)
+        self._judge(trial.step_arcsec, sum(missed for missed, _ in trial.misses) / count, (doubt_px2 + noise_px2) * size**2, size)
         self._trial = None
 
-    def _judge(self, step: complex, missed: complex, variance: float) -> None:
+    def _judge(self, step: complex, missed: complex, variance: float, arcsec_per_px: float) -> None:
         # Backlash and a slightly wrong scale make no step exact.
         self._overall.add(step, missed, variance + abs(0.2 * step) ** 2)
         for n, (axis, shortfall) in enumerate(zip(_AXES, self._shortfalls, strict=True)):
@@ -122,4 +133,7 @@ class Proof:
             shortfall.add(own, (missed / axis).real, variance + (0.2 * own) ** 2 + abs(0.05 * step) ** 2)
             # The steps together also show a picture that is turned, which one axis alone does not.
             straight = abs(self._overall.share.imag) < 0.4 + self._overall.error
-            self.proven[n] |= straight and abs(shortfall.share) + 2 * shortfall.error < _FOLLOWS
+            shown = shortfall.error < 0.5 and abs(shortfall.share) + 1.3 * shortfall.error < _FOLLOWS
+            # Steps too small to show singly still prove the sign, if they stay small: the wrong way, each would be half as large again.
+            small = len(shortfall.steps) == _SETTLED_STEPS and max(shortfall.steps) < _SETTLED_PX * arcsec_per_px
+            self.proven[n] |= straight and (shown or (small and shortfall.error < 1 and shortfall.share.real < 0.6))

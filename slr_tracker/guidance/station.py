@@ -37,6 +37,10 @@ class Station:
             return _SILENT
         return _INHIBITED if self.inhibit else None if self.tracking else _SLEWING
 
+    @property
+    def reports_applied(self) -> bool:
+        return self._applied_s > -math.inf
+
     def pointing_at(self, now_s: float) -> tuple[float, float] | None:
         return self.pointing_deg if now_s - self._pointed_s <= self.settings.silence_s else None
 
@@ -67,7 +71,7 @@ class Station:
 
     def is_news(self, report: Report) -> bool:
         """Whether this is the first word on an offset, which tells where the mount is and not that it moved."""
-        first_applied = report.applied_arcsec is not None and self._applied_s == -math.inf
+        first_applied = report.applied_arcsec is not None and not self.reports_applied
         news = first_applied or (report.manual_arcsec is not None and self.manual_arcsec is None)
         if news:
             self._strays.clear()

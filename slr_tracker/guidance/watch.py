@@ -1,4 +1,4 @@
-"""Two signs that steering must stop: the target moves as no satellite does, or the error grows under our corrections."""
+"""Signs that steering must stop: the target moves as no satellite does, or our corrections do no good."""
 
 import math
 from collections import deque
@@ -19,6 +19,9 @@ class StepWatch:
         self._forecasts: deque[tuple[Forecast, complex]] = deque()
         self._lock: Lock | None = None
         self._locked_s = 0.0
+
+    def forget(self) -> None:
+        self._forecasts.clear()
 
     def unexplained_px(self, lock: Lock, time_s: float, mount_px: complex, mount_doubt: float) -> float:
         """The size of such a move, or 0. The share `mount_doubt` of our own moves may have gone astray."""
@@ -50,3 +53,18 @@ class GrowthWatch:
         grown = error_arcsec - self._least_arcsec > max(_GROWTH_ARCSEC, _GROWTH_PX * arcsec_per_px, 5 * doubt_arcsec)
         self._frames = self._frames + 1 if grown else 0
         return self._frames >= _GROWTH_FRAMES
+
+
+class StuckWatch:
+    """The controller leaves no lasting error. One that outlives corrections many times its size shows a mount at rest."""
+
+    def __init__(self) -> None:
+        self._since: tuple[float, complex, complex] | None = None
+
+    def is_stuck(self, error_arcsec: complex, held_arcsec: complex, time_s: float, least_arcsec: float, wait_s: float) -> bool:
+        if self._since is None or abs(self._since[1]) < least_arcsec or (error_arcsec / self._since[1]).real < 0.6:
+            self._since = time_s, error_arcsec, held_arcsec
+            return False
+        since_s, error_then, held_then = self._since
+        pushed_arcsec = ((held_arcsec - held_then) / error_then).real * abs(error_then)
+        return time_s - since_s > wait_s and pushed_arcsec > 4 * abs(error_arcsec) + _GROWTH_ARCSEC

@@ -47,6 +47,10 @@ class Trace:
     def span_s(self) -> tuple[float, float]:
         return self._points[0][0], self._points[-1][0]
 
+    @property
+    def velocity_px_s(self) -> np.ndarray:
+        return self.move_px / (self.span_s[1] - self.span_s[0])
+
     def speed_range_px_s(self) -> tuple[float, float]:
         distance_px, doubt_px = math.hypot(*self.move_px), self.error_px + _SEEING_PX
         elapsed_s = self.span_s[1] - self.span_s[0]

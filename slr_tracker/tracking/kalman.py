@@ -20,11 +20,12 @@ _JUMP_SIGMAS = 4.0
 
 
 @njit(cache=True, fastmath=True)
-def run(model: np.ndarray, samples: np.ndarray, state: np.ndarray, cov: np.ndarray, time_s: float) -> tuple[float, float, float]:
+def run(model: np.ndarray, samples: np.ndarray, state: np.ndarray, cov: np.ndarray, time_s: float) -> tuple[float, float, float, np.ndarray]:
     """Advance `state` and `cov` in place from `time_s` through rows of (time, value, variance).
 
     A negative variance only predicts. A `cov` of zeros starts afresh. Returns the negative
-    log-likelihood, and the mean and variance that were predicted for the last row, without seeing.
+    log-likelihood; the mean and variance that were predicted for the last row, without seeing;
+    and by how many standard deviations each row was missed.
     """
     values = np.exp(model)
     blocks = 1 + (len(model) - TREND_TERMS) // OSCILLATOR_TERMS
@@ -35,7 +36,7 @@ def run(model: np.ndarray, samples: np.ndarray, state: np.ndarray, cov: np.ndarr
         cov[1, 1] = 1e4
         for i in range(2, size):
             cov[i, i] = values[TREND_TERMS + (i // 2 - 1) * OSCILLATOR_TERMS + POWER]
-    steps, gain = np.empty((blocks, 7)), np.empty(size)
+    steps, gain, misses = np.empty((blocks, 7)), np.empty(size), np.zeros(len(samples))
     cost, mean, variance, step_s = 0.0, 0.0, 0.0, -1.0
     for n in range(len(samples)):
         elapsed_s, time_s = samples[n, 0] - time_s, samples[n, 0]
@@ -70,12 +71,13 @@ def run(model: np.ndarray, samples: np.ndarray, state: np.ndarray, cov: np.ndarr
             cov[0, 0] += miss**2
             gain[0] += miss**2
             total += miss**2
+        misses[n] = miss / math.sqrt(total)
         cost += 0.5 * (miss**2 / total + math.log(total))
         for i in range(size):
             state[i] += gain[i] * miss / total
             for j in range(i + 1):
                 cov[i, j] = cov[j, i] = cov[i, j] - gain[i] * gain[j] / total
-    return cost, mean, variance
+    return cost, mean, variance, misses
 
 
 @njit(cache=True, fastmath=True)

@@ -1,7 +1,6 @@
 """The one filter of the target's motion, shared by gating, coasting and control. It has no gains to tune."""
 
 import math
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ class _Belief(NamedTuple):
 
     def after(self, samples: np.ndarray) -> tuple["_Belief", float, float]:
         state, cov = self.state.copy(), self.cov.copy()
-        _, mean, variance = kalman.run(self.model, samples, state, cov, min(self.time_s, samples[0, 0]))
+        _, mean, variance, _ = kalman.run(self.model, samples, state, cov, min(self.time_s, samples[0, 0]))
         return _Belief(self.model, state, cov, samples[-1, 0]), mean, variance
 
 
@@ -54,11 +53,15 @@ class MotionFilter:
         """`rotation` turns pixels to the mount's axes, since each axis has periodic errors of its own."""
         self._fits = ModelFit(interval_s), ModelFit(interval_s)
         self.forecast = Forecast(tuple(_blank(fit.model) for fit in self._fits), rotation)
-        self._samples: deque[tuple[float, float, float, float]] = deque(maxlen=_MEMORY_SAMPLES)
-        """Time, the two values and their variance."""
+        self._samples = np.zeros((2, 0, 3))
+        """For each axis, rows of time, value and variance."""
 
     def __len__(self) -> int:
-        return len(self._samples)
+        return self._samples.shape[1]
+
+    @property
+    def times_s(self) -> np.ndarray:
+        return self._samples[0, :, 0]
 
     @property
     def seeing_px2(self) -> float:
@@ -66,13 +69,11 @@ class MotionFilter:
         return sum(math.exp(fit.model[kalman.JITTER]) for fit in self._fits) / 2
 
     def add(self, time_s: float, place_px: np.ndarray, variance_px2: float) -> None:
-        values = (self.forecast.rotation @ place_px).tolist()
-        beliefs = (
-            belief.after(np.array([[time_s, value, variance_px2]]))[0]
-            for belief, value in zip(self.forecast.beliefs, values, strict=True)
-        )
+        rows = np.empty((2, 1, 3))
+        rows[:, 0, 0], rows[:, 0, 1], rows[:, 0, 2] = time_s, self.forecast.rotation @ place_px, variance_px2
+        beliefs = (belief.after(row)[0] for belief, row in zip(self.forecast.beliefs, rows, strict=True))
         self.forecast = Forecast(tuple(beliefs), self.forecast.rotation)
-        self._samples.append((time_s, values[0], values[1], variance_px2))
+        self._samples = np.concatenate([self._samples[:, 1 - _MEMORY_SAMPLES :], rows], axis=1)
 
     def predict(self, time_s: float) -> tuple[np.ndarray, float]:
         return self.forecast.at(time_s)
@@ -82,9 +83,24 @@ class MotionFilter:
 
     def learn(self) -> None:
         """Fit the model a little better to all that has been seen. Too slow for the path to the mount."""
-        both, beliefs = np.array(self._samples), []
-        for axis, fit in enumerate(self._fits):
-            samples = both.take([0, 1 + axis, 3], axis=1)
+        for fit, samples in zip(self._fits, self._samples, strict=True):
             fit.improve(samples)
-            beliefs.append(_blank(fit.model).after(samples)[0])
+        self._filter_again()
+
+    def cost_if_moved(self, moves_px: np.ndarray) -> float:
+        """How unlikely the newest measurements would be, were each moved by x + i y."""
+        return sum(fit.cost(fit.model, samples)[0] for fit, samples in zip(self._fits, self._moved(moves_px), strict=True))
+
+    def move(self, moves_px: np.ndarray) -> None:
+        """Correct all measurements, when more has been learnt of where the mount was."""
+        self._samples = self._moved(moves_px)
+        self._filter_again()
+
+    def _moved(self, moves_px: np.ndarray) -> np.ndarray:
+        samples = self._samples[:, -len(moves_px) :].copy()
+        samples[..., 1] += self.forecast.rotation @ [moves_px.real, moves_px.imag]
+        return samples
+
+    def _filter_again(self) -> None:
+        beliefs = (_blank(fit.model).after(samples)[0] for fit, samples in zip(self._fits, self._samples, strict=True))
         self.forecast = Forecast(tuple(beliefs), self.forecast.rotation)

@@ -65,10 +65,7 @@ class Search:
         if len(survey.history) < 3:
             self.candidates = []
             return
-        for candidate in self.candidates:
-            path = candidate.path
-            place_px = path.place_px + path.velocity_px_s * elapsed_s
-            candidate.path = self._fit(place_px, path.velocity_px_s, path.width_px, path.frames + 1)
+        self.candidates = [self._extend(candidate, elapsed_s) for candidate in self.candidates]
         self._prune(view, target_px)
         self._take_up_blobs(elapsed_s)
         if deep:
@@ -78,6 +75,14 @@ class Search:
 
     def _fit(self, place_px: np.ndarray, velocity_px_s: np.ndarray, width_px: float, frames: int) -> Path:
         return self.survey.history.fit(place_px, velocity_px_s, width_px, frames, self.survey.stack.persistence)
+
+    def _extend(self, candidate: Candidate, elapsed_s: float) -> Candidate:
+        old, trace = candidate.path, candidate.trace
+        expected_px = old.place_px + old.velocity_px_s * elapsed_s
+        candidate.path = path = self._fit(expected_px, old.velocity_px_s, old.width_px, old.frames + 1)
+        # A fit can slide on to a brighter neighbour, which must not inherit what was known of this object.
+        swerve_px = math.dist(path.velocity_px_s, trace.velocity_px_s) * elapsed_s if trace else 0.0
+        return Candidate(path) if swerve_px > 1.5 or math.dist(path.place_px, expected_px) > 2 * old.width_px else candidate
 
     def _is_taken(self, place_px: np.ndarray) -> bool:
         reach_px = 2 * self.survey.width_px

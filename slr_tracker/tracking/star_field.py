@@ -179,7 +179,7 @@ class StarField:
 def _weight(verdict: Verdict | None, min_score: float) -> float:
     if verdict is None:
         return 0.5
-    return 0.0 if verdict.score < min_score else 2.0 if verdict.kind == "trail" else 1.0
+    return 0.0 if verdict.either_score < min_score else 2.0 if verdict.kind == "trail" and verdict.score > 0.6 else 1.0
 
 
 def _match(blobs: Blobs, places_px: np.ndarray, slack_px: float) -> np.ndarray:

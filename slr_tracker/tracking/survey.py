@@ -104,7 +104,7 @@ class Survey:
             self.verdicts[n] = verdict
 
     def _learn_width(self, min_score: float) -> None:
-        real = np.array([v is not None and v.score >= min_score for v in self.verdicts], bool)
+        real = np.array([v is not None and v.either_score >= min_score for v in self.verdicts], bool)
         # Fainter blobs have no shape to speak of, and brighter ones may be saturated.
         widths_px = np.sort(self.blobs.width_px[real & (self.blobs.snr > 8) & (self.blobs.snr < 300)])
         if len(widths_px):

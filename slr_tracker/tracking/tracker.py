@@ -77,11 +77,11 @@ class Tracker:
             return Track(State.SEARCHING, None, obstacle or NO_TARGET)
         return Track(State.LOCKED if self.lock.seen else State.COASTING, target, obstacle, jump_px)
 
-    def catch_up(self) -> None:
-        """The work on the newest frame that can wait until its message has gone."""
+    def catch_up(self) -> bool:
+        """The work on the newest frame that can wait until its message has gone. False if none was due."""
         view, lock = self.view, self.lock
         if not view or not lock or self._surveyed or view.time_s - self.search.survey.time_s < _SURVEY_EVERY_S:
-            return
+            return False
         lock.learn()
         self._survey(view)
         survey = self.search.survey
@@ -94,6 +94,7 @@ class Tracker:
             self.choice.picked = self._mark(lock, view)
         elif len(lock.trace) > 2 and not view.mount_slack_px and identify(lock.trace, survey.field, view) is Identity.STAR:
             self._drop()
+        return True
 
     def pick(self, x: float, y: float) -> None:
         """Follow the object at this pixel of the newest frame, and no other."""
@@ -168,6 +169,17 @@ class Tracker:
             threshold = lock_threshold(survey.area_px, survey.width_px, view.interval_s, rate)
             seen = lock is not None and lock.seen
             self.search.update(view, threshold, min_score, deep=not seen, target_px=target_px if seen else None)
+            if lock:
+                self._unmask(self._mark(lock, view))
+
+    def _unmask(self, target: Mark) -> None:
+        """A bystander that has come to the target's place and now moves as the target does is the target."""
+        for n, candidate in enumerate(self.search.candidates):
+            path = candidate.path
+            if candidate.bystander and math.dist(path.place_px, target.place_px) < 2 * path.width_px:
+                own_px_s = candidate.trace.velocity_px_s
+                if math.dist(path.velocity_px_s, target.velocity_px_s) < math.dist(path.velocity_px_s, own_px_s):
+                    self.search.candidates[n] = Candidate(path)
 
     def _narrow_survey(self, x: float, y: float) -> None:
         wide = self.search.survey
