@@ -6,8 +6,9 @@ import numpy as np
 from numba import njit
 
 _LARGEST_PX = 4000
-# A Gaussian cut at half height, and weighted by what is left, has this share of its variance.
-_CUT_VARIANCE = 0.217
+# A Gaussian cut at half height, and weighted by what is left, has 0.217 of its variance.
+# Taking away the surroundings narrows it by a further sixth.
+_CUT_VARIANCE = 0.18
 
 
 @dataclass(frozen=True)

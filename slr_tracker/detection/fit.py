@@ -25,7 +25,7 @@ def probe(image: np.ndarray, scale: float, x: float, y: float, width_px: float) 
     if not (-0.5 < x < width - 0.5 and -0.5 < y < height - 0.5):
         return 0.0, 0.0, 0.0
     column, row = round(x), round(y)
-    core, inner, outer = int(2.5 * width_px + 0.5), math.ceil(4 * width_px), min(math.ceil(6 * width_px), 26)
+    core, inner, outer = int(2.5 * width_px + 0.5), math.ceil(4 * width_px), min(math.ceil(7.5 * width_px), 26)
 
     # The level around the spot is clipped, so that a star nearby digs no hole.
     sky, sky_count, limit = 0.0, 0, _SKY_CLIP / scale

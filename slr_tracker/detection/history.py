@@ -9,7 +9,6 @@ import numpy as np
 from slr_tracker.detection.fit import centroid_error_px, path_step, probe_path
 from slr_tracker.detection.footprints import COLUMNS, glare_along
 from slr_tracker.detection.stack import DEPTH_FRAMES
-from slr_tracker.imaging.spikes import neighbour_pairs
 from slr_tracker.imaging.tiles import cut
 
 _SCALE = 1 / 8
@@ -30,6 +29,8 @@ class Path:
     width_px: float
     significance: float
     """The signal of all its frames together over their noise."""
+    roughness: float
+    """By how much the noise was taken to exceed that of independent frames."""
     steady: bool
     """Whether the oldest, middle and newest third each show it. A crossing star or a hit fills only one."""
     probes: np.ndarray
@@ -58,7 +59,7 @@ class FrameHistory:
     def __init__(self, shape: tuple[int, ...], most_stars: int) -> None:
         self._ring = np.zeros((DEPTH_FRAMES, *shape), np.int16)
         self._footprints = np.zeros((DEPTH_FRAMES, most_stars, COLUMNS))
-        self._slots = np.empty(0, np.int64)
+        self._slots, self._middle_px = np.empty(0, np.int64), (np.array(shape[::-1]) - 1) / 2
         self.times_s, self.mounts_px, self._excess = np.empty(0), np.empty((0, 2)), np.empty(0)
 
     def __len__(self) -> int:
@@ -83,40 +84,40 @@ class FrameHistory:
 
     def mend(self, index: np.ndarray) -> None:
         """Take newly found defects out of the older frames too, where they would pass for a still satellite."""
-        if len(index):
-            for slot in self._slots:
-                frame = self._ring[slot]
-                frame.put(index, sum(pair // 4 for pair in neighbour_pairs(frame, index)))
+        self._ring.reshape(DEPTH_FRAMES, -1)[self._slots[:, None], index] = 0
 
     def fit(
-        self, place_px: np.ndarray, velocity_px_s: np.ndarray, width_px: float, frames: int, persistence: float
+        self, place_px: np.ndarray, velocity_px_s: np.ndarray, width_px: float, frames: int, most: int, persistence: float
     ) -> Path:
-        """Fit a path to the newest `frames`, then keep as many frames as it needs to be sure."""
-        ages_s, frames = self.ages_s, min(frames, len(self))
+        """Fit a path to the newest `frames`, then keep as many as it needs to be sure, up to `most`."""
+        ages_s, frames = self.ages_s, min(frames, most)
         places = self.places_px(place_px, velocity_px_s)
-        clear = self._clear(places)
+        clear = self._clear(places, width_px)
         for _ in range(3):
             found = probe_path(self._ring, _SCALE, self._slots[:frames], places, width_px)
             change = path_step(found, ages_s, clear[:frames], width_px)
             place_px, velocity_px_s = place_px + change[0], velocity_px_s + change[1]
             places = self.places_px(place_px, velocity_px_s)
-        clear = self._clear(places)
+        clear = self._clear(places, width_px)
         found = probe_path(self._ring, _SCALE, self._slots, places, width_px) / self._excess[:, None]
 
         snrs, usable = found[:, 0].tolist(), clear.tolist()
-        best = (False, -math.inf, len(self))
-        for depth in sorted({min(depth, len(self)) for depth in _DEPTHS}):
+        best = (False, -math.inf, most, 1.0)
+        for depth in sorted({min(depth, most) for depth in _DEPTHS}):
             # A fixed pattern adds up only while the path stays on the same pixels.
             overlap = min(1.0, 4 * width_px / (math.dist(places[0], places[depth - 1]) + 1e-9))
-            significance, steady = _weigh([s for s, ok in zip(snrs[:depth], usable, strict=False) if ok])
-            significance /= math.sqrt(1 + (depth - 1) * persistence * overlap)
+            significance, steady = weigh([s for s, ok in zip(snrs[:depth], usable, strict=False) if ok])
+            roughness = math.sqrt(1 + (depth - 1) * persistence * overlap)
+            significance /= roughness
             # A path must also be visible lately, not only before a long stay behind a star.
-            steady = steady and any(usable[: 1 + depth // 3]) and sum(usable[:depth]) >= 0.6 * depth
-            best = max(best, (steady, significance, depth))
+            steady = steady and any(usable[:3]) and sum(usable[:depth]) >= 0.6 * depth
+            # So few frames leave no room for one that is off the line: three different things can nearly line up.
+            steady = steady and (depth > 5 or _is_straight(found[:depth][clear[:depth]], width_px))
+            best = max(best, (steady, significance, depth, roughness))
             if steady and significance > _AMPLE_SIGNIFICANCE:
                 break
-        steady, significance, depth = best
-        return Path(place_px, velocity_px_s, width_px, significance, steady, found[:depth], clear[:depth])
+        steady, significance, depth, roughness = best
+        return Path(place_px, velocity_px_s, width_px, significance, roughness, steady, found[:depth], clear[:depth])
 
     def places_px(self, place_px: np.ndarray, velocity_px_s: np.ndarray) -> np.ndarray:
         """The pixel at which a straight path lies in each frame."""
@@ -124,17 +125,32 @@ class FrameHistory:
 
     def stacked_tile(self, places_px: np.ndarray, side_px: int) -> np.ndarray:
         """The newest frames, as many as there are places, laid over each other and whitened again."""
-        clear = self._clear(places_px)
-        tile = np.zeros((side_px, side_px), np.float32)
-        for slot, (x, y) in zip(self._slots[: len(clear)][clear], places_px[clear].tolist(), strict=True):
-            tile += cut(self._ring[slot], x, y, side_px)[0]
-        return tile * np.float32(_SCALE / math.sqrt(max(clear.sum(), 1)))
+        return self.stacked_halves(places_px, side_px).sum(axis=0)
 
-    def _clear(self, places_px: np.ndarray) -> np.ndarray:
-        return glare_along(self._footprints, self._slots[: len(places_px)], places_px) < _MOST_GLARE
+    def stacked_halves(self, places_px: np.ndarray, side_px: int) -> np.ndarray:
+        """The parts of `stacked_tile` that the newer and the older frames make."""
+        frames = np.flatnonzero(self._clear(places_px, 0.0))
+        halves = np.zeros((2, side_px, side_px), np.float32)
+        for n, (slot, (x, y)) in enumerate(zip(self._slots[frames], places_px[frames].tolist(), strict=True)):
+            halves[2 * n // len(frames)] += cut(self._ring[slot], x, y, side_px)[0]
+        return halves * np.float32(_SCALE / math.sqrt(max(len(frames), 1)))
+
+    def snrs_along(self, places_px: np.ndarray, width_px: float) -> np.ndarray:
+        """The signal at one place in each frame; NaN where that is outside it or under a known star."""
+        snrs = probe_path(self._ring, _SCALE, self._slots, places_px, width_px)[:, 0] / self._excess
+        return np.where(self._clear(places_px, 0.0), snrs, np.nan)
+
+    def _clear(self, places_px: np.ndarray, width_px: float) -> np.ndarray:
+        """A star that is crossing the edge seems to stand still there, so the edge does not count either."""
+        inside = (np.abs(places_px - self._middle_px) <= self._middle_px - 2.5 * width_px).all(axis=1)
+        return inside & (glare_along(self._footprints, self._slots[: len(places_px)], places_px) < _MOST_GLARE)
 
 
-def _weigh(snrs: list[float]) -> tuple[float, bool]:
+def _is_straight(probes: np.ndarray, width_px: float) -> bool:
+    return bool((np.hypot(probes[:, 1], probes[:, 2]) < 2.5 + 0.6 / width_px * probes[:, 0]).all())
+
+
+def weigh(snrs: list[float]) -> tuple[float, bool]:
     """The significance of a run of single-frame signal-to-noise ratios, and whether it is steady."""
     count = len(snrs)
     if count < 3:

@@ -8,8 +8,7 @@ from slr_tracker.detection.blobs import Blobs, find_blobs
 from slr_tracker.detection.evidence import evidence_map
 from slr_tracker.detection.fit import centroid, fit_width
 from slr_tracker.detection.judge import Network, Verdict, judge_places
-from slr_tracker.imaging.spikes import mend_spikes
-from slr_tracker.imaging.whiten import whiten
+from slr_tracker.imaging.tiles import prepare
 from slr_tracker.messages import Detection
 
 # One picture gives no time to learn the spot's width, so a narrow and a wide filter both propose.
@@ -20,15 +19,16 @@ _BATCH = 64
 
 def detect(pixels: np.ndarray, network: Network, min_score: float) -> list[Detection]:
     """Points and trails, surest first."""
-    image = whiten(pixels).image
-    mend_spikes(image)
+    image = prepare(pixels, "whitened")
     found: list[Detection] = []
     for width_px in _FILTER_WIDTHS_PX:
         blobs = find_blobs(evidence_map(image, width_px)[0], _LEAST_SNR, width_px, most=100 + image.size // 200)
         for first in range(0, len(blobs), _BATCH):
             verdicts = judge_places(network, image, blobs.places_px[first : first + _BATCH])
             found += [describe(image, blobs, n, v) for n, v in enumerate(verdicts, first) if v.score >= min_score]
-    return _without_repeats(found)
+    # The end of a trail that pokes into the frame looks like a point.
+    height, width = image.shape
+    return _without_repeats([d for d in found if d.kind == "trail" or (1 < d.x < width - 2 and 1 < d.y < height - 2)])
 
 
 def describe(image: np.ndarray, blobs: Blobs, index: int, verdict: Verdict) -> Detection:

@@ -21,6 +21,7 @@ _BLOCK_FRAMES = 4
 _BIN_PX = 2
 _PATH_STEP_PX = 4.0
 _CLIP, _LEVELS = 3.9, 8
+_DISTRICT_BINS = 12
 _CHUNK = 4096
 
 
@@ -85,12 +86,15 @@ class EvidenceStack:
 
         if frames == len(self._entries):
             unmoved = sums(np.zeros_like(shifts[:1]))
-            variance = (spread(unmoved) / _LEVELS) ** 2 / frames
+            variance = (_quiet_spread(unmoved) / _LEVELS) ** 2 / frames
             self.persistence += 0.3 * (max(variance - 1, 0) / (frames - 1) - self.persistence)
         noise = _LEVELS * math.sqrt(frames * (1 + (frames - 1) * self.persistence / 2))
         best = sums(shifts)
         proposals = []
-        for peak in find_peaks(best, least * noise)[:most].tolist():
+        peaks = find_peaks(best, least * noise)
+        # One to a district, or the edges of the beam would take every place.
+        districts = peaks // width // _DISTRICT_BINS * width + peaks % width // _DISTRICT_BINS
+        for peak in peaks[np.sort(np.unique(districts, return_index=True)[1])[:most]].tolist():
             index = rows[0] * width + peak
             velocity = velocities[self._blocks[slots, (index + shifts).clip(0, self._blocks.shape[1] - 1)].sum(1).argmax()]
             middle_age_s = (self._entries[0].time_s - self._entries[_BLOCK_FRAMES - 1].time_s) / 2
@@ -105,6 +109,11 @@ class EvidenceStack:
         moved_px = newest.mount_px - np.array([entry.mount_px for entry in older])
         bins = np.rint((moved_px - velocities_px_s[:, None] * elapsed_s[:, None]) / _BIN_PX).astype(np.int64)
         return bins[..., 0] + bins[..., 1] * self._shape[1]
+
+
+def _quiet_spread(sums: np.ndarray) -> float:
+    """That of a typical part of the sky, since the beam or a bright star roughens only its own."""
+    return sorted(spread(part) for part in np.array_split(sums, 5, axis=1))[1]
 
 
 @lru_cache

@@ -16,7 +16,7 @@ from slr_tracker.tracking.lock import Lock
 from slr_tracker.tracking.tracker import Track
 
 _TIMING_DOUBT_S = 0.01
-_HURRY = float(__import__("os").environ.get("HURRY",0.5))
+_HURRY = 0.5
 """The share of the mount's foreseen shortfall that is added to a command, to make up for its lag."""
 _EXTEND_DOUBT_PX = 3.0
 """While coasting, the trend is extended only as far as it is known this well."""

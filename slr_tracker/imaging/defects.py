@@ -22,8 +22,11 @@ class Defects:
         self._mean = np.zeros(shape, np.float32)
         self._frames = 0
 
-    def learn(self, image: np.ndarray) -> np.ndarray:
-        """Take in a whitened frame that has not been mended. Returns the flat indices of newly found defects."""
+    def learn(self, image: np.ndarray, width_px: float | None) -> np.ndarray:
+        """Take in a whitened frame that has not been mended. Returns the flat indices of newly found defects.
+
+        `width_px` is the Gaussian sigma of the stars, if it is known.
+        """
         self._frames += 1
         cv2.accumulateWeighted(np.minimum(image, _CLIP), self._mean, 1 / min(self._frames, _MEMORY_FRAMES))
         # The mean changes ever more slowly, so it is examined ever less often.
@@ -32,8 +35,9 @@ class Defects:
         significance = self._mean * np.float32(1 / self._noise())
         mask = np.zeros_like(self.mask)
         mask.put(self._still_sharp(significance), True)
-        mask.put(find_spikes(significance, SPIKE_SIGMAS), True)
         mask.put(find_spikes(-significance, 2 * SPIKE_SIGMAS), True)
+        mask.put(find_spikes(significance, SPIKE_SIGMAS), True)
+        mask.put(_clustered(significance, width_px), True)
         np.clip(significance, -3, 3, out=significance)
         mask[:, _odd_lines(significance.mean(axis=0), len(mask))] = True
         mask[_odd_lines(significance.mean(axis=1), mask.shape[1])] = True
@@ -52,6 +56,15 @@ class Defects:
         beside = np.minimum(*neighbour_pairs(significance, self.index)) / 2
         excess = np.abs(significance.take(self.index) - beside)
         return self.index[excess > SPIKE_SIGMAS + 0.25 * np.abs(beside)]
+
+
+def _clustered(significance: np.ndarray, width_px: float | None) -> np.ndarray:
+    """Pixels in groups of up to four, which hold each other up but leave the median of their nine at the sky's level."""
+    index = np.flatnonzero(significance > SPIKE_SIGMAS)
+    median = cv2.medianBlur(significance, 3).take(index)
+    # No spot's peak is higher over that median than this, allowing for a satellite sharper than the stars.
+    peak_per_median = min(1.3 * math.exp(1 / (0.8 * width_px) ** 2), 7.0) if width_px else 7.0
+    return index[significance.take(index) - peak_per_median * np.maximum(median - 1, 0) > SPIKE_SIGMAS]
 
 
 def _odd_lines(means: np.ndarray, length_px: int) -> np.ndarray:

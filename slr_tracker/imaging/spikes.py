@@ -7,13 +7,18 @@ import numpy as np
 SPIKE_SIGMAS = 4.5
 
 
-def neighbour_pairs(image: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sums left + right and above + below for the pixels at flat `index`, mirrored at the edges."""
+def _neighbours(image: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """Left, right, above and below for the pixels at flat `index`, mirrored at the edges."""
     height, width = image.shape
     row, column = np.divmod(index, width)
     left, right = np.where(column > 0, -1, 1), np.where(column < width - 1, 1, -1)
     above, below = np.where(row > 0, -width, width), np.where(row < height - 1, width, -width)
-    values = image.take(index + np.array([left, right, above, below]), mode="clip")
+    return image.take(index + np.array([left, right, above, below]), mode="clip")
+
+
+def neighbour_pairs(image: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sums left + right and above + below."""
+    values = _neighbours(image, index)
     return values[0] + values[1], values[2] + values[3]
 
 
@@ -33,12 +38,15 @@ def find_spikes(image: np.ndarray, least: float, width_px: float = 0.0) -> np.nd
 
 
 def mend(image: np.ndarray, index: np.ndarray) -> None:
-    """Replace the pixels at flat `index`, in place, by the mean of their quieter pair of neighbours."""
+    """Replace the pixels at flat `index`, in place, by the mean of their quieter pair of sound neighbours."""
     if len(index):
-        across, along = neighbour_pairs(image, index)
+        image.put(index, np.nan)
+        values = _neighbours(image, index).reshape(2, 2, -1)
+        # A bad neighbour is stood in for by the one opposite, and a bad pair by the other pair.
+        pairs = (np.fmin(*values.swapaxes(0, 1)) + np.fmax(*values.swapaxes(0, 1))) / 2
+        low, high = np.fmin(*pairs), np.fmax(*pairs)
         # Choosing the lower pair outright would leave a dark pit wherever both are mere noise.
-        agree = np.abs(across - along) < 4
-        image.put(index, np.where(agree, (across + along) / 4, np.minimum(across, along) / 2))
+        image.put(index, np.where(high - low < 2, (low + high) / 2, np.where(np.isnan(low), 0, low)))
 
 
 def mend_spikes(image: np.ndarray, width_px: float = 0.0) -> None:

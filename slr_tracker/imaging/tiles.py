@@ -1,21 +1,38 @@
-"""The network's input: small squares of a whitened picture, with the bright end compressed."""
+"""The networks' input: small squares of a picture. Training and detection share this code."""
 
 import numpy as np
 
-NORMALISATION = "whitened-asinh-1"
-"""Stored in every model, so that one trained on another kind of input is refused."""
+from slr_tracker.imaging.spikes import mend_spikes
+from slr_tracker.imaging.whiten import whiten
+
+
+def prepare(pixels: np.ndarray, kind: str) -> np.ndarray:
+    """A whole picture, ready to be cut. `kind` is `whitened` for station frames, `grey` or `colour` for photographs."""
+    if kind == "colour":
+        pixels = pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
+    elif pixels.ndim == 3:
+        pixels = pixels.mean(axis=2, dtype=np.float32) / (257 if pixels.dtype == np.uint16 and kind == "grey" else 1)
+    if kind != "whitened":
+        return pixels.astype(np.float32) / 257 if pixels.dtype == np.uint16 else np.nan_to_num(pixels)
+    image = whiten(pixels).image
+    mend_spikes(image)
+    return image
 
 
 def cut(image: np.ndarray, x: float, y: float, side_px: int) -> tuple[np.ndarray, int, int]:
     """The square around (x, y), with 0 (sky) beyond the picture, and the column and row of its first pixel."""
     left, top = round(x) - side_px // 2, round(y) - side_px // 2
-    tile = np.zeros((side_px, side_px), np.float32)
+    tile = np.zeros((side_px, side_px, *image.shape[2:]), np.float32)
     part = image[max(top, 0) : max(top + side_px, 0), max(left, 0) : max(left + side_px, 0)]
     row, column = max(-top, 0), max(-left, 0)
     tile[row : row + part.shape[0], column : column + part.shape[1]] = part
     return tile, left, top
 
 
-def network_input(tiles: np.ndarray) -> np.ndarray:
-    """(n, side, side) whitened tiles as (n, 1, side, side): linear in the noise, logarithmic above it."""
-    return np.arcsinh(tiles * np.float32(0.5))[:, None]
+def network_input(tiles: np.ndarray, kind: str = "whitened") -> np.ndarray:
+    """Tiles of prepared pictures as float32 (n, channels, side, side)."""
+    tiles = np.ascontiguousarray(np.moveaxis(tiles, 3, 1)) if tiles.ndim == 4 else tiles[:, None]
+    if kind == "whitened":
+        # Linear in the noise, logarithmic above it.
+        return np.arcsinh(tiles * np.float32(0.5))
+    return (tiles - tiles.mean(axis=(1, 2, 3), keepdims=True)) / np.float32(32)

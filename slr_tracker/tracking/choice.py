@@ -64,24 +64,15 @@ class Choice:
         # The mount follows our satellite's prediction, so ours is the one that moves least.
         best, *others = sorted(real, key=lambda c: c.trace.speed_range_px_s()[1])
         field = search.survey.field
-        if best.identity is not Identity.SATELLITE:
-            drift_px = math.hypot(*field.drift_px(*best.trace.span_s)) if field.fresh else math.inf
-            return _ALL_STILL if drift_px < 2 and len(best.trace) > 5 else _WAITING
+        if best.identity is not Identity.SATELLITE or not (best.stands_out and best.path.clear[0]):
+            since_s, until_s = best.trace.span_s
+            still = field.fresh and math.hypot(*field.drifts_px(np.array([since_s]), until_s)[0]) < 2
+            return _ALL_STILL if still and len(best.trace) > 5 else _WAITING
         slowest_other_px_s = 2 * best.trace.speed_range_px_s()[1]
         rivals = [c for c in others if c.trace.speed_range_px_s()[0] < slowest_other_px_s]
         if any(c.identity is Identity.SATELLITE or not field.fresh for c in rivals):
             return _SEVERAL
-        if not field.fresh and not field.least_step_px and _has_companion(best, search):
-            return _WAITING
+        companion = search.companion(best, view)
+        if companion and all(mark.nearest([companion], view.time_s) is None for mark in self.rejected):
+            return _SEVERAL
         return best
-
-
-def _has_companion(best: Candidate, search: Search) -> bool:
-    """Whether a path just short of the threshold moves the same way: then both may be faint, slow stars."""
-    for other in search.candidates:
-        if other.path.steady and not other.real and not other.verdict and other.path.significance > search.threshold - 1:
-            span_s = search.survey.history.ages_s[min(other.path.frames, best.path.frames) - 1]
-            apart_px = math.dist(other.path.velocity_px_s, best.path.velocity_px_s) * span_s
-            if apart_px < 2 < math.hypot(*other.path.velocity_px_s) * span_s:
-                return True
-    return False

@@ -63,23 +63,29 @@ def still_speed_px_s(view: View) -> float:
     return min(_STILL_PX_PER_FRAME / view.interval_s, _STILL_PX_S)
 
 
+def star_drifts_px(field: StarField, view: View, since_s: np.ndarray, until_s: float) -> np.ndarray | None:
+    """How far the stars have moved: as seen lately, else as the orbit predicts, else as seen earlier."""
+    if not field.fresh and view.star_drift_px_s is not None:
+        return (until_s - since_s)[:, None] * view.star_drift_px_s
+    return None if field.velocity_px_s is None else field.drifts_px(since_s, until_s)
+
+
 def identify(trace: Trace, field: StarField, view: View) -> Identity:
     fastest_px_s = trace.speed_range_px_s()[1]
-    drift_px = None if field.velocity_px_s is None else field.drift_px(*trace.span_s)
-    predicted = not field.fresh and view.star_drift_px_s is not None
-    if predicted and view.star_drift_px_s is not None:
-        drift_px = view.star_drift_px_s * (trace.span_s[1] - trace.span_s[0])
-    if drift_px is not None:
+    drifts_px = star_drifts_px(field, view, np.array(trace.span_s[:1]), trace.span_s[1])
+    if drifts_px is not None:
+        drift_px = drifts_px[0]
         drifted_px, apart_px = math.hypot(*drift_px), math.dist(trace.move_px, drift_px)
         # The margins grow with the drift, because the field turns and the optics distort.
         if drifted_px >= PROOF_PX and apart_px < 0.25 * drifted_px + trace.error_px:
             return Identity.STAR
-        distinct = drifted_px > 2 and apart_px > max(2.0, 0.4 * drifted_px) + 3 * trace.error_px
-        if field.fresh or predicted:
+        margin = 1.0 if field.support >= 2.9 or not field.fresh else 1.5
+        distinct = drifted_px > 2 and apart_px > margin * max(2.0, 0.4 * drifted_px) + 3 * trace.error_px
+        if field.fresh or view.star_drift_px_s is not None:
             # Two satellites flying together would make a lone star look like the odd one out.
             outvoted = (field.fresh and field.support >= 2.9) or math.hypot(*trace.move_px) < 0.7 * drifted_px
             return Identity.SATELLITE if distinct and outvoted else Identity.UNDECIDED
-        if not distinct and drifted_px > 2:
+        if not distinct and drifted_px > 0.5:
             return Identity.UNDECIDED
     slow_px_s = max(still_speed_px_s(view), 0.5 * field.least_step_px / view.interval_s)
     return Identity.SATELLITE if fastest_px_s < slow_px_s else Identity.UNDECIDED

@@ -24,6 +24,8 @@ _SURE_SNR = 7.0
 """The network's word on a single frame counts from here up."""
 _WIDEST_GATE_PX = 14.0
 _RECHECK_EVERY = 4
+_LEAST_ERROR_PX = 0.01
+"""However bright the spot, it is not quite Gaussian and the pixels are not quite alike."""
 
 
 class Neighbourhood(NamedTuple):
@@ -69,7 +71,7 @@ class Lock:
         self.presence = Presence(path.probes[:0:-1, 0][path.clear[:0:-1]].tolist())
         tile = history.stacked_tile((places_px - history.mounts_px)[: path.frames], NEIGHBOURHOOD_PX)
         fitted_px = fit_width(tile, NEIGHBOURHOOD_PX / 2, NEIGHBOURHOOD_PX / 2, path.width_px)
-        self.width_px = path.width_px + (fitted_px - path.width_px) * min(path.significance / 20, 1)
+        self.width_px = path.width_px * (fitted_px / path.width_px) ** min((path.significance / 16) ** 2, 1)
         self.seen, self._doubts = True, 0
         self.motion.learn()
 
@@ -93,7 +95,7 @@ class Lock:
             self.seen_s = view.time_s
             self._places.append((view.time_s, place_px))
         x, y = (place_px - view.mount_px).tolist()
-        return Target(x, y, math.sqrt(variance_px2), max(snr or 0.0, 0.0), self.verdict.score)
+        return Target(x, y, math.sqrt(variance_px2 + _LEAST_ERROR_PX**2), max(snr or 0.0, 0.0), self.verdict.score)
 
     def _measure(
         self, view: View, near: Neighbourhood, place_px: np.ndarray, variance_px2: float, min_score: float
@@ -117,7 +119,9 @@ class Lock:
                     return None, None
                 self.verdict = verdict
             self._last = near.image, x, y, snr
-            variance_px2 = centroid_error_px(width_px, snr) ** 2 * (1 + snr / 100) + (pull_px / 2) ** 2
+            # A faint spot is fitted worse than the bound says, and a bright one has noise of its own.
+            true_snr = min(snr, max(self.presence.expected_snr(snr), 0.7 * snr))
+            variance_px2 = centroid_error_px(width_px, true_snr) ** 2 * (1 + 6 / snr**2 + snr / 100) + (pull_px / 2) ** 2
             return Measurement(near.origin_px + (x, y), variance_px2), snr
         if snr > _SURE_SNR:
             return None, None

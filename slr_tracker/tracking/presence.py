@@ -5,7 +5,7 @@ import statistics
 from collections import deque
 
 _RECENT_FRAMES = 10
-_LEAST_SIGNIFICANCE = 2.8
+_LEAST_SIGNIFICANCE, _SURE_SIGNIFICANCE = 2.8, 3.8
 _ODDS_RANGE = (-4.0, 6.0)
 _TRACEABLE_FRAMES = 7
 """After a longer gap one frame proves nothing, since a star may be passing: the search must find the target again."""
@@ -19,7 +19,9 @@ class Presence:
         self._while_present = deque(snrs, maxlen=24)
         self._log_odds = _ODDS_RANGE[1]
         self._missed = self._hidden = 0
-        self.present = True
+        self.present = self.sure = True
+        """Likely enough to be measured, and certain enough to be reported as seen."""
+        self.best_snr = self.usual_snr
 
     @property
     def usual_snr(self) -> float:
@@ -48,9 +50,11 @@ class Presence:
         self._log_odds = high if clear else min(max(self._log_odds + lately * (snr - lately / 2), low), high)
         stacked = sum(min(value, 4.0) for value in self._recent) / math.sqrt(len(self._recent))
         self.present = clear or (self._log_odds > 0 and stacked > _LEAST_SIGNIFICANCE)
+        self.sure = clear or stacked > _SURE_SIGNIFICANCE
         if self.present:
             self._while_present.append(snr)
             self._missed = self._hidden = 0
+            self.best_snr = max(self.best_snr, self.usual_snr)
         else:
             self._missed += 1
 

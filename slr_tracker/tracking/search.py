@@ -8,13 +8,15 @@ import numpy as np
 from slr_tracker.detection.history import Path
 from slr_tracker.detection.judge import Network, Verdict, judge_tiles
 from slr_tracker.detection.stack import DEPTH_FRAMES, FASTEST_PX_PER_FRAME
-from slr_tracker.tracking.identity import Identity, Trace, identify
+from slr_tracker.imaging.tiles import cut
+from slr_tracker.tracking import vetting
+from slr_tracker.tracking.identity import Identity, Trace, identify, star_drifts_px
 from slr_tracker.tracking.survey import Survey
 from slr_tracker.tracking.view import View
 
 FASTEST_BRIGHT_PX_PER_FRAME = 6.0
 _MOST_CANDIDATES = 10
-_MOST_SEEDS = 4
+_MOST_SEEDS = _MOST_VETTED = 4
 _HEAD_START = 2.0
 """Paths are taken up this far below the threshold, so that they are already fitted when they reach it."""
 _JUDGE_EVERY = 4
@@ -45,10 +47,17 @@ class Candidate:
     verdict: Verdict | None = None
     verdict_age: int = 0
     identity: Identity = Identity.UNDECIDED
+    point_like: bool = False
     real: bool = False
-    """Above the threshold, steady, and a point by the network's word."""
+    """Above the threshold in the newest frame, steady and point-like."""
+    stands_out: bool = False
+    """Neither faint stars nor the roughness of its surroundings can have made it."""
     bystander: bool = False
     """Seen at the same time as the target, so not the target."""
+
+    @property
+    def refused(self) -> bool:
+        return self.verdict is not None and not self.point_like
 
 
 class Search:
@@ -56,6 +65,8 @@ class Search:
         self.survey, self._network = survey, network
         self.candidates: list[Candidate] = []
         self.threshold = math.inf
+        self.target_seen_s = -math.inf
+        """The frames until then hold a target that has since been lost, which must not lend its light to a path."""
         self._time_s = -math.inf
 
     def update(self, view: View, threshold: float, min_score: float, deep: bool, target_px: np.ndarray | None) -> None:
@@ -73,13 +84,15 @@ class Search:
         self._prune(view, target_px)
         self._judge(view, min_score)
 
-    def _fit(self, place_px: np.ndarray, velocity_px_s: np.ndarray, width_px: float, frames: int) -> Path:
-        return self.survey.history.fit(place_px, velocity_px_s, width_px, frames, self.survey.stack.persistence)
+    def _fit(self, place_px: np.ndarray, velocity_px_s: np.ndarray, width_px: float, frames: int, bystander: bool = False) -> Path:
+        history = self.survey.history
+        most = len(history) if bystander else max(int(np.count_nonzero(history.times_s > self.target_seen_s)), 1)
+        return history.fit(place_px, velocity_px_s, width_px, frames, most, self.survey.stack.persistence)
 
     def _extend(self, candidate: Candidate, elapsed_s: float) -> Candidate:
         old, trace = candidate.path, candidate.trace
         expected_px = old.place_px + old.velocity_px_s * elapsed_s
-        candidate.path = path = self._fit(expected_px, old.velocity_px_s, old.width_px, old.frames + 1)
+        candidate.path = path = self._fit(expected_px, old.velocity_px_s, old.width_px, old.frames + 1, candidate.bystander)
         # A fit can slide on to a brighter neighbour, which must not inherit what was known of this object.
         swerve_px = math.dist(path.velocity_px_s, trace.velocity_px_s) * elapsed_s if trace else 0.0
         return Candidate(path) if swerve_px > 1.5 or math.dist(path.place_px, expected_px) > 2 * old.width_px else candidate
@@ -121,7 +134,7 @@ class Search:
         """Keep the best path at each place, and no more than can be weighed in time."""
         kept: list[Candidate] = []
         reach_px = 1.5 * self.survey.width_px
-        for candidate in sorted(self.candidates, key=lambda c: (not c.path.steady, not c.trace, -c.path.significance)):
+        for candidate in sorted(self.candidates, key=lambda c: (not c.path.steady, c.refused, not c.trace, -c.path.significance)):
             path = candidate.path
             at_target = target_px is not None and not candidate.bystander and math.dist(path.place_px, target_px) < 5
             if (
@@ -147,10 +160,50 @@ class Search:
             candidate.identity, candidate.real = identify(candidate.trace, self.survey.field, view), True
             if candidate.identity is not Identity.STAR and (not candidate.verdict or candidate.verdict_age >= _JUDGE_EVERY):
                 due.append(candidate)
-        places = (history.places_px(c.path.place_px, c.path.velocity_px_s)[: c.path.frames] for c in due)
-        tiles = [history.stacked_tile(where, self._network.tile_px) for where in places]
-        for candidate, verdict in zip(due, judge_tiles(self._network, tiles), strict=True):
-            candidate.verdict, candidate.verdict_age = verdict, 0
+        self._vet(sorted(due, key=lambda c: (c.refused, -c.verdict_age))[:_MOST_VETTED], view, min_score)
         for candidate in self.candidates:
-            candidate.real &= candidate.verdict is not None and candidate.verdict.is_point(min_score)
+            candidate.real &= candidate.point_like
+        self._find_faint_stars(view)
         self.candidates = [c for c in self.candidates if c.identity is not Identity.STAR or c.bystander]
+
+    def _vet(self, due: list[Candidate], view: View, min_score: float) -> None:
+        """Show the network each one's stacked tile, and make the checks that it cannot."""
+        survey, history, side_px = self.survey, self.survey.history, self._network.tile_px
+        places = (history.places_px(c.path.place_px, c.path.velocity_px_s)[: c.path.frames] for c in due)
+        stacks = [history.stacked_halves(where, vetting.TILE_PX) for where in places]
+        middles = [cut(halves.sum(axis=0), vetting.TILE_PX / 2, vetting.TILE_PX / 2, side_px)[0] for halves in stacks]
+        drifts_px = star_drifts_px(survey.field, view, history.times_s, view.time_s) if due else None
+        for candidate, halves, verdict in zip(due, stacks, judge_tiles(self._network, middles), strict=True):
+            path, candidate.verdict, candidate.verdict_age = candidate.path, verdict, 0
+            # To steer on something takes more than to list it.
+            candidate.point_like = verdict.is_point(math.sqrt(min_score)) and vetting.has_optical_shape(path, halves.sum(axis=0), survey)
+            needed = self.threshold * max(vetting.local_roughness(halves, path.width_px) / path.roughness, 1)
+            candidate.stands_out = (
+                candidate.point_like
+                and path.significance > needed
+                and (drifts_px is None or vetting.outshines_stars(path, survey, drifts_px, needed))
+            )
+            if verdict.is_point(min_score) and not candidate.stands_out and candidate.identity is Identity.SATELLITE:
+                # A near miss is asked again with the next frame.
+                candidate.verdict_age = _JUDGE_EVERY * (len(candidate.trace) < 12)
+
+    def _find_faint_stars(self, view: View) -> None:
+        """Two points that drift together are stars, though no single frame shows them."""
+        for candidate in self.candidates:
+            speed_px_s = math.hypot(*candidate.path.velocity_px_s)
+            moves = candidate.real and candidate.trace.speed_range_px_s()[0] > 0.3 * speed_px_s
+            if moves and not self.survey.field.fresh and (other := self.companion(candidate, view)):
+                self.survey.field.suggest((candidate.trace.velocity_px_s + other.path.velocity_px_s) / 2)
+                return
+
+    def companion(self, candidate: Candidate, view: View) -> Candidate | None:
+        """Another point, or nearly one, that may be moving just as this one does."""
+        path, trace = candidate.path, candidate.trace
+        own_doubt_px_s = math.hypot(trace.error_px, 0.3) / (trace.span_s[1] - trace.span_s[0])
+        for other in self.candidates:
+            likely = other.real or (not other.verdict and other.path.steady and other.path.significance > self.threshold - 1)
+            if likely and math.dist(other.path.place_px, path.place_px) > 4 * path.width_px:
+                doubt_px_s = math.hypot(own_doubt_px_s, 1.5 * other.path.error_px / (other.path.frames * view.interval_s))
+                if math.dist(trace.velocity_px_s, other.path.velocity_px_s) < 2.5 * doubt_px_s:
+                    return other
+        return None

@@ -47,6 +47,7 @@ class StarField:
         self._time_s = 0.0
         self._unseen = _FRESH_SURVEYS
         self._trail_lengths: deque[float] = deque(maxlen=30)
+        self._places_px = np.empty((0, 2))
 
     @property
     def fresh(self) -> bool:
@@ -57,16 +58,23 @@ class StarField:
     def least_step_px(self) -> float:
         """Stars so fast that none is seen twice still show by their trails how far they move in a frame."""
         lengths = sorted(length for length in self._trail_lengths if length)
-        return lengths[len(lengths) // 2] if len(lengths) >= 2 else 0.0
+        return lengths[len(lengths) // 2] if len(lengths) >= 3 else 0.0
 
-    def drift_px(self, since_s: float, until_s: float) -> np.ndarray:
-        """How far the stars moved between two times, shake of the whole picture included."""
+    def drifts_px(self, since_s: np.ndarray, until_s: float) -> np.ndarray:
+        """How far the stars moved from each of some times until another, shake of the whole picture included."""
         assert self.velocity_px_s is not None
         times, x, y = np.array(self._track).T
-        ends = np.array([since_s, until_s])
+        ends = np.append(since_s, until_s)
         places = np.column_stack([np.interp(ends, times, x), np.interp(ends, times, y)])
         places += (ends - ends.clip(times[0], times[-1]))[:, None] * self.velocity_px_s
-        return places[1] - places[0]
+        return places[-1] - places[:-1]
+
+    def suggest(self, velocity_px_s: np.ndarray) -> None:
+        """Take the velocity of stars that only the stack can see. It never counts as fresh."""
+        if not self.fresh:
+            self.velocity_px_s = velocity_px_s
+            self._track.clear()
+            self._track.append((self._time_s, 0.0, 0.0))
 
     def stars_at(self, time_s: float) -> Blobs:
         stars = self._entries[self._entries["is_star"]]
@@ -86,8 +94,10 @@ class StarField:
     ) -> np.ndarray:
         """Take in one frame's blobs, and return which are stars. Those behind `hidden_px` are not missed."""
         weights = np.array([_weight(verdict, min_score) for verdict in verdicts])
-        lengths_px = np.hypot(*blobs.trail_px[(weights == 2) & (blobs.snr > 7)].T)
-        self._trail_lengths.append(float(lengths_px.max(initial=0)))
+        # A piece of the beam can look like a trail, but is there again in the next frame.
+        trails = blobs[(weights == 2) & (blobs.snr > 7)]
+        trails, self._places_px = trails[_match(trails, self._places_px, 1.0) < 0], blobs.places_px
+        self._trail_lengths.append(float(np.hypot(*trails.trail_px.T).max(initial=0)))
         self._vote.add(blobs, weights, time_s)
         self._consider_vote(time_s)
 

@@ -11,6 +11,7 @@ from slr_tracker.detection.footprints import footprints
 from slr_tracker.detection.history import FrameHistory
 from slr_tracker.detection.judge import Network, Verdict, judge_places
 from slr_tracker.detection.stack import BLOB_SNR, EvidenceStack
+from slr_tracker.imaging.banding import remove_banding
 from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.imaging.defects import Defects
 from slr_tracker.imaging.spikes import mend, mend_spikes
@@ -34,12 +35,17 @@ class Survey:
         self.area_px = self.shape[0] * self.shape[1]
         self._most_blobs = 64 + self.area_px // 800
         self.defects = Defects(self.shape)
-        self.width_px = USUAL_WIDTH_PX
-        """Gaussian sigma of the spots, learnt from the stars."""
+        self.star_width_px: float | None = None
+        """Gaussian sigma, once stars have shown it."""
         self.excess = 1.0
         self.saturated = False
         self._widths_seen = 0
         self.restart()
+
+    @property
+    def width_px(self) -> float:
+        """That of the matched filter."""
+        return min(max(self.star_width_px or USUAL_WIDTH_PX, _FILTER_WIDTHS_PX[0]), _FILTER_WIDTHS_PX[1])
 
     def restart(self) -> None:
         """Forget the sky, but not the camera."""
@@ -58,13 +64,17 @@ class Survey:
         if self.saturated:
             return
         image, self.time_s = whitened.image, view.time_s
-        self.history.mend(self.defects.learn(image))
+        remove_banding(image)
+        self.history.mend(self.defects.learn(image, self.star_width_px))
         mend(image, self.defects.index)
         mend_spikes(image)
         evidence, self.excess = evidence_map(image, self.width_px)
 
         shift_px = view.mount_px + (self.window[1].start, self.window[0].start)
         blobs = find_blobs(evidence, BLOB_SNR, self.width_px, self._most_blobs)
+        # The edge cuts a star off, and moves what is left of it.
+        middle_px = (np.array(self.shape[::-1]) - 1) / 2
+        blobs = blobs[(np.abs(blobs.places_px - middle_px) < middle_px - self.width_px).all(axis=1)]
         blobs = replace(blobs, places_px=blobs.places_px + shift_px)
         at_target = np.zeros(len(blobs), bool)
         if target_px is not None:
@@ -105,12 +115,14 @@ class Survey:
 
     def _learn_width(self, min_score: float) -> None:
         real = np.array([v is not None and v.either_score >= min_score for v in self.verdicts], bool)
+        # What stands still may be a cluster of hot pixels, if it is narrow, or the beam's tip.
+        real &= self.is_star | ((self.blobs.width_px > 1) & (np.count_nonzero(real) > 3))
         # Fainter blobs have no shape to speak of, and brighter ones may be saturated.
         widths_px = np.sort(self.blobs.width_px[real & (self.blobs.snr > 8) & (self.blobs.snr < 300)])
         if len(widths_px):
             self._widths_seen += 1
-            seen_px = min(max(float(widths_px[len(widths_px) // 2]), _FILTER_WIDTHS_PX[0]), _FILTER_WIDTHS_PX[1])
-            self.width_px += (seen_px - self.width_px) / min(self._widths_seen + 2, 30)
+            known_px = self.star_width_px or USUAL_WIDTH_PX
+            self.star_width_px = known_px + (float(widths_px[len(widths_px) // 2]) - known_px) / min(self._widths_seen + 1, 30)
 
 
 def _at_ceiling(pixels: np.ndarray) -> bool:

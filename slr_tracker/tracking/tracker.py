@@ -9,6 +9,7 @@ from slr_tracker.config.settings import Settings
 from slr_tracker.detection.blobs import Blobs
 from slr_tracker.detection.footprints import footprints
 from slr_tracker.detection.judge import Network
+from slr_tracker.imaging.banding import remove_banding
 from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.imaging.spikes import mend, mend_spikes
 from slr_tracker.imaging.whiten import whiten
@@ -75,7 +76,7 @@ class Tracker:
                     jump_px = math.hypot(target.x - coasted_to.x, target.y - coasted_to.y)
         if self.lock is None:
             return Track(State.SEARCHING, None, obstacle or NO_TARGET)
-        return Track(State.LOCKED if self.lock.seen else State.COASTING, target, obstacle, jump_px)
+        return Track(State.LOCKED if self.lock.seen and self.lock.presence.sure else State.COASTING, target, obstacle, jump_px)
 
     def catch_up(self) -> bool:
         """The work on the newest frame that can wait until its message has gone. False if none was due."""
@@ -140,7 +141,8 @@ class Tracker:
         if look and lock.presence.traceable and 0 <= x < self.shape[1] and 0 <= y < self.shape[0]:
             window = window_around(self.shape, x, y, NEIGHBOURHOOD_PX)
             image = whiten(self._sensor.apply(view.pixels, window)).image
-            for survey in {self._whole, self.search.survey}:
+            remove_banding(image)
+            for survey in dict.fromkeys((self._whole, self.search.survey)):
                 mend(image, survey.defects_in(window))
             mend_spikes(image, lock.width_px)
             origin_px = view.mount_px + (window[1].start, window[0].start)
@@ -168,6 +170,8 @@ class Tracker:
             rate = self.settings.tracking.false_locks_per_hour
             threshold = lock_threshold(survey.area_px, survey.width_px, view.interval_s, rate)
             seen = lock is not None and lock.seen
+            if lock:
+                self.search.target_seen_s = -math.inf if seen else lock.seen_s
             self.search.update(view, threshold, min_score, deep=not seen, target_px=target_px if seen else None)
             if lock:
                 self._unmask(self._mark(lock, view))
@@ -185,7 +189,7 @@ class Tracker:
         wide = self.search.survey
         if wide is self._whole or not wide.contains(window_around(self.shape, x, y, 2 * NEIGHBOURHOOD_PX)):
             survey = Survey(window_around(self.shape, x, y, _SURROUNDINGS_PX), self._network, self._sensor)
-            survey.width_px, survey.field = wide.width_px, wide.field
+            survey.star_width_px, survey.field = wide.star_width_px, wide.field
             self.search = Search(survey, self._network)
 
     def _find(self, view: View) -> Candidate | Obstacle:
@@ -199,12 +203,12 @@ class Tracker:
             path = candidate.path
             gate_px = 2 + 4 * math.sqrt(variance_px2 + lock.motion.seeing_px2 + path.error_px**2)
             as_slow = candidate.trace.speed_range_px_s()[0] < math.hypot(*velocity_px_s) + still_speed_px_s(view)
-            vouched = candidate.identity is Identity.SATELLITE or self.choice.picked is not None
+            vouched = (candidate.identity is Identity.SATELLITE and candidate.stands_out) or self.choice.picked is not None
             if as_slow and vouched and not candidate.bystander and math.dist(path.place_px, place_px) < gate_px:
                 return candidate
         # The mount may have been moved by hand: then a target like ours stands still somewhere else.
         found = self.choice.choose(self.search, view)
-        if isinstance(found, Candidate) and 0.4 < found.path.snr / lock.presence.usual_snr < 2.5:
+        if isinstance(found, Candidate) and 0.4 * lock.presence.usual_snr < found.path.snr < 2.5 * lock.presence.best_snr:
             if found.trace.speed_range_px_s()[1] < math.hypot(*velocity_px_s) + still_speed_px_s(view):
                 self.lock = None
                 return found

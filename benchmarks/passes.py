@@ -1,0 +1,55 @@
+"""Run a tracker over frames with known truth, and score it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from slr_tracker.config.settings import Settings
+from slr_tracker.detection.judge import Network
+from slr_tracker.messages import Frame
+from slr_tracker.runtime.assemble import build_pipeline
+from slr_tracker.simulation.closed_loop import START_NS
+from slr_tracker.simulation.scene import Renderer, Scene, Truth
+
+INTERVAL_S = 0.1
+Place = tuple[float, float]
+Follower = Callable[[np.ndarray], Place | None]
+"""Takes each frame in turn, and answers where the target is."""
+Shot = tuple[np.ndarray, Truth | None]
+
+
+class Result(NamedTuple):
+    held: float
+    """The share of the frames after the first 30 in which the target is placed within 3 px."""
+    wrong: int
+    """Frames in which it is placed over 5 px from the truth, or where there is none."""
+
+
+def ours(network: Network, settings: Settings | None = None) -> Follower:
+    pipeline, count = build_pipeline(settings or Settings(), network, mount_follows=False), iter(range(10**9))
+
+    def follow(pixels: np.ndarray) -> Place | None:
+        number = next(count)
+        now_ns = START_NS + round(number * INTERVAL_S * 1e9)
+        target = pipeline.step(Frame(pixels, number, now_ns, now_ns), now_ns).target
+        pipeline.catch_up()
+        return target and (target.x, target.y)
+
+    return follow
+
+
+def shots(scene: Scene, rng: np.random.Generator, frames: int) -> Iterator[Shot]:
+    renderer = Renderer(scene, rng)
+    for number in range(frames):
+        rendering = renderer.render(number * INTERVAL_S)
+        yield rendering.pixels, next(iter(rendering.satellites), None)
+
+
+def score(follow: Follower, frames: Iterable[Shot]) -> Result:
+    misses_px = []
+    for pixels, truth in frames:
+        place = follow(pixels)
+        misses_px.append(math.nan if place is None else math.dist(place, (truth.x, truth.y)) if truth else math.inf)
+    return Result(float(np.mean(np.array(misses_px[30:]) <= 3)), int(np.sum(np.array(misses_px) > 5)))

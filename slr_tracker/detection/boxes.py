@@ -1,0 +1,86 @@
+"""Run a network over a whole picture, in overlapping tiles or shrunk to one, and merge its boxes.
+
+Boxes are rows of class, left, top, right, bottom and score, where pixel j spans j to j + 1.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from slr_tracker.imaging.tiles import cut, network_input
+
+_MOST_BOXES, _MOST_CANDIDATES = 300, 3000
+_BATCH_PX = 64 * 64 * 32
+
+
+class Description(NamedTuple):
+    """How a model must be fed. It is stored in the model's file."""
+
+    tile_px: int
+    classes: list[str]
+    input: str
+    shrink: bool
+    """Whether it was trained on whole pictures shrunk to one tile."""
+    merge_iou: float
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of every pair, for rows of left, top, right, bottom."""
+    first, second = first[:, None], second[None]
+    shared = (np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])).clip(0).prod(-1)
+    areas = (first[..., 2:] - first[..., :2]).prod(-1) + (second[..., 2:] - second[..., :2]).prod(-1)
+    return shared / np.maximum(areas - shared, 1e-9)
+
+
+def find_boxes(
+    image: np.ndarray, network: Callable[[np.ndarray], np.ndarray], model: Description, min_score: float
+) -> np.ndarray:
+    """`image` is prepared as the model's `input` says."""
+    height, width = image.shape[:2]
+    zoom, side = model.tile_px / max(height, width) if model.shrink else 1.0, model.tile_px
+    if zoom != 1:
+        import cv2
+
+        image = cv2.resize(image, (max(round(width * zoom), 1), max(round(height * zoom), 1)))
+    spans = [(across, down) for down in _spans(image.shape[0], side) for across in _spans(image.shape[1], side)]
+    found, batch = [], max(_BATCH_PX // side**2, 1)
+    for first in range(0, len(spans), batch):
+        some = spans[first : first + batch]
+        tiles = np.array([cut(image, across[0] + side // 2, down[0] + side // 2, side)[0] for across, down in some])
+        for output, (across, down) in zip(network(network_input(tiles, model.input)), some, strict=True):
+            boxes = decode(output, min_score)
+            boxes[:, 1:5] += (across[0], down[0]) * 2
+            x, y = (boxes[:, 1:3] + boxes[:, 3:5]).T / 2
+            found.append(boxes[(across[1] <= x) & (x < across[2]) & (down[1] <= y) & (y < down[2])])
+    boxes = np.concatenate(found)
+    boxes[:, 1:5] = (boxes[:, 1:5] / zoom).clip(0, (width, height) * 2)
+    return merge(boxes, model.merge_iou)
+
+
+def _spans(length_px: int, side_px: int) -> list[tuple[int, float, float]]:
+    """Where each tile starts, and the range of centres that it answers for. Neighbours share 2 px of that."""
+    count = 1 + max(math.ceil((length_px - side_px) / (0.75 * side_px)), 0)
+    starts = np.linspace(0, max(length_px - side_px, 0), count).round().astype(int).tolist()
+    borders = [-math.inf, *((a + b + side_px) / 2 for a, b in zip(starts, starts[1:], strict=False)), math.inf]
+    return [(start, borders[n] - 1, borders[n + 1] + 1) for n, start in enumerate(starts)]
+
+
+def decode(output: np.ndarray, min_score: float) -> np.ndarray:
+    """One tile's (4 + classes, anchors) as boxes."""
+    classes, anchors = np.nonzero(output[4:] >= max(min_score, 1e-6))
+    return np.column_stack([classes, output[:4, anchors].T, output[4 + classes, anchors]])
+
+
+def merge(boxes: np.ndarray, least_iou: float) -> np.ndarray:
+    """Greedy suppression within each class. A kept box moves to the weighted mean of those it suppresses."""
+    boxes, kept = boxes[np.argsort(-boxes[:, 5], kind="stable")[:_MOST_CANDIDATES]], []
+    while len(boxes) and len(kept) < _MOST_BOXES:
+        overlap = iou(boxes[:1, 1:5], boxes[:, 1:5])[0]
+        same = (overlap > least_iou) & (boxes[:, 0] == boxes[0, 0])
+        same[0] = True
+        corners = np.average(boxes[same, 1:5], axis=0, weights=boxes[same, 5] ** 2 * (overlap[same] + 1e-9))
+        kept.append([boxes[0, 0], *corners, boxes[0, 5]])
+        boxes = boxes[~same]
+    return np.reshape(kept, (-1, 6))
