@@ -96,14 +96,15 @@ class Detection:
     height: float
     score: float
     kind: str
-    """`point` or `trail`: what one picture says."""
-    snr: float
+    """What one picture says: for a station model, `point` or `trail`."""
+    snr: float | None = None
     motion: str | None = None
     """`target`, `star`, `other` or `undecided`: what several say."""
 
     def as_dict(self) -> dict[str, Any]:
-        numbers = {name: round(getattr(self, name), 3) for name in ("x", "y", "width", "height", "score", "snr")}
-        return numbers | {"class": self.kind} | ({"motion": self.motion} if self.motion else {})
+        numbers = {name: round(getattr(self, name), 3) for name in ("x", "y", "width", "height")}
+        extras = {"snr": self.snr and round(self.snr, 2), "motion": self.motion}
+        return numbers | {"score": round(self.score, 6), "class": self.kind} | {k: v for k, v in extras.items() if v}
 
 
 class Target(NamedTuple):

@@ -31,26 +31,28 @@ def detect(
     model: Annotated[str, typer.Option(help="A shipped model, or an ONNX file.")] = "gmf-net",
     min_score: Annotated[float | None, typer.Option(min=0, max=1, help="Leave out what scores less.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    save: Annotated[Path | None, typer.Option(help="A folder for the frames with the detections drawn in.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print what the detector finds in single frames."""
     from slr_tracker.config.settings import validate
-    from slr_tracker.detection import single_frame
+    from slr_tracker.outputs.annotated import save_annotated
     from slr_tracker.runtime.model import OnnxNetwork
     from slr_tracker.sources.files import frame_files, read_pictures
 
     settings = validate({"detector": {"model": model, "device": device}}).detector
     network = OnnxNetwork(settings.model, settings.device)
     for file in [file for path in paths for file in frame_files(path)]:
-        for number, picture in enumerate(read_pictures(file)):
-            found = single_frame.detect(picture.pixels, network, settings.min_score if min_score is None else min_score)
+        for number, picture in enumerate(read_pictures(file, keep_colour=True)):
+            found = network.detect(picture.pixels, settings.min_score if min_score is None else min_score)
+            if save:
+                save_annotated(save / f"{file.name}.{number}.png", picture.pixels, found, network.description.classes)
             if as_json:
                 print(json.dumps({"file": str(file), "frame": number, "detections": [d.as_dict() for d in found]}))
                 continue
-            points = sum(detection.kind == "point" for detection in found)
-            print(f"{file}, frame {number}: {points} points, {len(found) - points} trails")
+            print(f"{file}, frame {number}: {len(found)} found")
             for d in sorted(found, key=lambda detection: detection.kind):
-                print(f"  {d.kind}  x {d.x:8.2f}  y {d.y:8.2f}  score {d.score:.2f}  snr {d.snr:.1f}")
+                print(f"  {d.kind}  x {d.x:8.2f}  y {d.y:8.2f}  score {d.score:.2f}" + (f"  snr {d.snr:.1f}" if d.snr else ""))
 
 
 def inspect(

@@ -17,13 +17,13 @@ app = typer.Typer(
 for command in (
     *(station.demo, station.serve, station.listen, station.calibrate),
     *(files.replay, files.detect, files.inspect),
-    *(models.simulate, models.train, models.export),
+    *(models.simulate, models.train, models.adapt, models.evaluate, models.export),
 ):
     app.command()(command)
 
 
 def main() -> None:
-    if sys.argv[1:2] != ["train"]:
+    if sys.argv[1:2] not in (["train"], ["adapt"]):
         # Before numpy is loaded. Its idle threads would spin beside the real-time loop.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:

@@ -1,5 +1,7 @@
 """Commands that make data and models."""
 
+import json
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -29,19 +31,74 @@ def simulate(
 
 
 def train(
-    folder: Annotated[Path, typer.Argument(help="Holds the checkpoint. A run found there goes on.")] = Path("runs/gmf-net"),
-    steps: Annotated[int, typer.Option(min=1)] = 12000,
-    batch: Annotated[int, typer.Option(min=2, max=4096)] = 64,
-    tile_px: Annotated[int, typer.Option(min=32, max=640)] = 32,
-    learning_rate: Annotated[float, typer.Option(min=1e-6, max=1)] = 2e-3,
-    seed: Seed = 1,
-    start_from: Annotated[Path | None, typer.Option(help="A checkpoint whose weights to begin with.")] = None,
+    folder: Annotated[Path, typer.Argument(help="For checkpoints and curves. A run found there goes on.")] = Path("runs/station"),
+    recipe: Annotated[str, typer.Option(help="A shipped recipe, or a TOML file.")] = "station",
+    data: Annotated[Path | None, typer.Option(help="A labelled data set. Otherwise, the simulator.")] = None,
+    changes: Annotated[list[str] | None, typer.Option("--set", help="KEY=VALUE, to change the recipe.")] = None,
+    start_from: Annotated[str | None, typer.Option(help="A checkpoint or shipped model to begin with.")] = None,
 ) -> None:
-    """Train GMF-Net on simulated tiles."""
-    _require("torch")
+    """Train a detector, and print the path of its best checkpoint."""
+    _require("torch", "matplotlib")
+    from slr_tracker.evaluation.charts import draw_training_curves
+    from slr_tracker.sources.shipped import shipped_file
     from slr_tracker.training import train as training
+    from slr_tracker.training.recipe import load_recipe
 
-    print(training.train(training.Recipe(steps, batch, tile_px, learning_rate, seed), folder, start_from))
+    chosen = load_recipe(recipe, changes).changed({"data": str(data)} if data else {})
+    best = training.train(chosen, folder, shipped_file(start_from, ".pt") if start_from else None)
+    if os.environ.get("RANK", "0") == "0":
+        draw_training_curves(folder / "curves.csv", folder / "curves.png")
+        print(best)
+
+
+def adapt(
+    frames: Annotated[Path, typer.Argument(help="A folder of the station's own frames, without labels.")],
+    destination: Annotated[Path, typer.Argument(help="The ONNX file to write, if the result is better.")],
+    start_from: Annotated[str, typer.Option(help="A shipped model or a checkpoint.")] = "gmf-net",
+    steps: Annotated[int, typer.Option(min=1)] = 1500,
+    seed: Seed = 1,
+) -> None:
+    """Fine-tune a station model on simulated targets laid over the station's own backgrounds."""
+    _require("torch", "onnx", "onnxscript")
+    from slr_tracker.sources.shipped import shipped_file
+    from slr_tracker.training import adapt as adapting
+
+    outcome = adapting.adapt(frames, _onnx_name(destination), shipped_file(start_from, ".pt"), steps, seed)
+    print(f"mAP50 in percent   station, {outcome.frames_apart} frames kept apart   simulator")
+    for name, (own, general) in outcome.scores.items():
+        print(f"{name:18} {100 * own:30.1f} {100 * general:11.1f}")
+    print(f"Wrote {destination}; set detector.model to it." if outcome.written else "No better, so nothing was written.")
+
+
+def evaluate(
+    model: Annotated[str, typer.Option(help="A shipped model, or an ONNX file.")] = "gmf-net",
+    data: Annotated[Path | None, typer.Option(help="A labelled data set. Otherwise, simulated frames.")] = None,
+    split: Annotated[str, typer.Option(help="Which part of the data set.")] = "val",
+    frames: Annotated[int, typer.Option(min=1, max=100_000, help="How many to simulate.")] = 300,
+    pictures: Annotated[Path | None, typer.Option(help="A folder for curves, confusion matrix and examples.")] = None,
+    checkpoint: Annotated[str | None, typer.Option(help="The model's weights, to add feature maps and Grad-CAM.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Score a model through the same path as `detect`."""
+    from slr_tracker.evaluation import report
+    from slr_tracker.runtime.model import OnnxNetwork
+    from slr_tracker.sources.shipped import shipped_file
+
+    if checkpoint and not pictures:
+        raise Refusal("--checkpoint: needs --pictures")
+    _require(*["matplotlib"] * bool(pictures), *["torch"] * bool(checkpoint))
+    weights, network = checkpoint and shipped_file(checkpoint, ".pt"), OnnxNetwork(model)
+    cases = report.labelled_cases(network, data, split) if data else report.simulated_cases(network, frames)
+    result = report.evaluate(network, cases)
+    print(json.dumps(result.figures) if as_json else report.as_text(result.figures))
+    if pictures:
+        from slr_tracker.evaluation.charts import draw_evaluation
+
+        draw_evaluation(result, network.description.classes, pictures)
+    if pictures and weights:
+        from slr_tracker.evaluation.inside import draw_inside
+
+        draw_inside(weights, [case for case, _ in result.examples], pictures)
 
 
 def export(
@@ -51,10 +108,15 @@ def export(
     """Write a trained network as ONNX, and print its SHA-256."""
     _require("torch", "onnx", "onnxscript")
     from slr_tracker.training import export as exporting
+    from slr_tracker.training.checkpoint import load_checkpoint
 
-    if destination.suffix.lower() != ".onnx":
-        raise Refusal(f"{destination}: the name must end in .onnx")
-    print(f"{exporting.export(checkpoint, destination)}  {destination}")
+    print(f"{exporting.export(load_checkpoint(checkpoint), _onnx_name(destination))}  {destination}")
+
+
+def _onnx_name(path: Path) -> Path:
+    if path.suffix.lower() != ".onnx":
+        raise Refusal(f"{path}: the name must end in .onnx")
+    return path
 
 
 def _require(*modules: str) -> None:

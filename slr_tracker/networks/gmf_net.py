@@ -9,10 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from slr_tracker.networks.blocks import Bottleneck, ConvBlock, CrossStage, PyramidPooling
+from slr_tracker.networks.blocks import Bottleneck, ConvBlock, CrossStage, PyramidPooling, check_sides, doubled
 from slr_tracker.networks.head import Head, Prediction
 
-COARSEST_STRIDE_PX = 32
 
 
 class GMConv(nn.Module):
@@ -30,7 +29,7 @@ class GMConv(nn.Module):
         self.gate = nn.Sequential(
             nn.Linear(outputs, outputs, bias=False), nn.ReLU(), nn.Linear(outputs, outputs, bias=False)
         )
-        self.merge = ConvBlock(outputs, outputs, 2, stride, padded=False)
+        self.merge = ConvBlock(outputs, outputs, 2, stride)
 
     def forward(self, x: Tensor) -> Tensor:
         x = torch.cat([arm(x) for arm in self.arms], 1)
@@ -77,7 +76,10 @@ class CrossFeatureAttention(nn.Module):
 
 
 class GMFNet(nn.Module):
-    """With `gmconv`, `csppc` and `cfa` all off this is YOLOv8n, the paper's baseline."""
+    """With `gmconv`, `csppc` and `cfa` all off this is YOLOv8n, the paper's baseline.
+
+    `fine_head` is our addition: a level at stride 4, for boxes of a few pixels.
+    """
 
     def __init__(
         self,
@@ -87,6 +89,7 @@ class GMFNet(nn.Module):
         csppc: bool = True,
         cfa: bool = True,
         keep_p4: bool = False,
+        fine_head: bool = False,
     ) -> None:
         super().__init__()
 
@@ -111,21 +114,24 @@ class GMFNet(nn.Module):
         self.down_from_p4, self.to_p5 = ConvBlock(128, 128, 3, 2), stage(384, 256)
         self.attention = CrossFeatureAttention(64, 128, 256) if cfa else None
         self.has_p4_head = keep_p4 or not cfa
-        self.head = Head((64, 128, 256), (8, 16, 32), classes) if self.has_p4_head else Head((64, 256), (8, 32), classes)
+        self.up_to_p2 = stage(96, 32) if fine_head else None
+        strides_px = [stride for stride, used in ((4, fine_head), (8, True), (16, self.has_p4_head), (32, True)) if used]
+        self.head = Head([8 * stride for stride in strides_px], strides_px, classes)
 
     def forward(self, x: Tensor, finest_only: bool = False) -> Prediction:
-        """`finest_only` skips the layers that cannot affect the stride-8 predictions."""
-        if x.shape[2] % COARSEST_STRIDE_PX or x.shape[3] % COARSEST_STRIDE_PX:
-            raise ValueError(f"the sides of the input must be multiples of {COARSEST_STRIDE_PX}, not {x.shape[2:]}")
-        at_8 = self.to_stride_8(x)
+        """`finest_only` skips the layers that cannot affect the finest predictions."""
+        check_sides(x)
+        at_4 = self.to_stride_8[:3](x)
+        at_8 = self.to_stride_8[3:](at_4)
         at_16 = self.to_stride_16(at_8)
         at_32 = self.to_stride_32(at_16)
-        middle = self.up_to_16(torch.cat([functional.interpolate(at_32, scale_factor=2.0), at_16], 1))
-        p3 = self.up_to_p3(torch.cat([functional.interpolate(middle, scale_factor=2.0), at_8], 1))
+        middle = self.up_to_16(torch.cat([doubled(at_32), at_16], 1))
+        p3 = self.up_to_p3(torch.cat([doubled(middle), at_8], 1))
+        fine = [p3] if self.up_to_p2 is None else [self.up_to_p2(torch.cat([doubled(p3), at_4], 1)), p3]
         if finest_only:
-            return self.head([p3])
+            return self.head(fine[:1])
         p4 = self.to_p4(torch.cat([self.down_from_p3(p3), middle], 1))
         p5 = self.to_p5(torch.cat([self.down_from_p4(p4), at_32], 1))
         if self.attention is not None:
             p5 = self.attention(p3, p4, p5)
-        return self.head([p3, p4, p5] if self.has_p4_head else [p3, p5])
+        return self.head([*fine, p4, p5] if self.has_p4_head else [*fine, p5])

@@ -1,7 +1,7 @@
 """The anchor-free head, and the decoding of its output into boxes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -37,16 +37,27 @@ class Prediction(NamedTuple):
         return torch.cat([self.anchors_px - sides[..., :2], self.anchors_px + sides[..., 2:]], -1)
 
 
+def _two_convolutions(inputs: int, width: int) -> list[nn.Module]:
+    return [ConvBlock(inputs, width, 3), ConvBlock(width, width, 3)]
+
+
 class Head(nn.Module):
-    def __init__(self, channels: Sequence[int], strides_px: Sequence[int], classes: int) -> None:
+    def __init__(
+        self,
+        channels: Sequence[int],
+        strides_px: Sequence[int],
+        classes: int,
+        side_layers: Callable[[int, int], list[nn.Module]] = _two_convolutions,
+        class_layers: Callable[[int, int], list[nn.Module]] = _two_convolutions,
+    ) -> None:
         super().__init__()
         self.strides_px = tuple(strides_px)
         box_width, class_width = max(64, channels[0] // 4), max(channels[0], min(classes, 100))
         # Equal bins would start every box 15 strides wide, and a tiny label would get no gradient.
         side_bias = -torch.arange(BINS, dtype=torch.float32).repeat(4)
-        self.sides = nn.ModuleList(_branch(inputs, box_width, side_bias) for inputs in channels)
+        self.sides = nn.ModuleList(_branch(side_layers(inputs, box_width), box_width, side_bias) for inputs in channels)
         self.classes = nn.ModuleList(
-            _branch(inputs, class_width, torch.full((classes,), math.log(5 / classes / (640 / stride) ** 2)))
+            _branch(class_layers(inputs, class_width), class_width, torch.full((classes,), math.log(5 / classes / (640 / stride) ** 2)))
             for inputs, stride in zip(channels, strides_px, strict=True)
         )
 
@@ -67,7 +78,19 @@ class Head(nn.Module):
         )
 
 
-def _branch(inputs: int, width: int, bias: Tensor) -> nn.Sequential:
+def _branch(layers: list[nn.Module], width: int, bias: Tensor) -> nn.Sequential:
     last = nn.Conv2d(width, len(bias), 1)
     last.bias = nn.Parameter(bias.clone())
-    return nn.Sequential(ConvBlock(inputs, width, 3), ConvBlock(width, width, 3), last)
+    return nn.Sequential(*layers, last)
+
+
+class Decoded(nn.Module):
+    """Tiles to (batch, 4 + classes, anchors): left, top, right and bottom in box coordinates, then the scores."""
+
+    def __init__(self, network: nn.Module, finest_only: bool) -> None:
+        super().__init__()
+        self.network, self._finest_only = network, finest_only
+
+    def forward(self, tiles: Tensor) -> Tensor:
+        prediction = self.network(tiles, self._finest_only)
+        return torch.cat([prediction.boxes_px(), prediction.class_logits.sigmoid()], 2).transpose(1, 2)

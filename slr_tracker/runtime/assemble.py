@@ -11,7 +11,15 @@ from slr_tracker.detection.judge import Network
 from slr_tracker.errors import Refusal
 from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.pipeline import Pipeline
+from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.sources.files import read_pictures
+
+
+def load_station_network(settings: Settings) -> OnnxNetwork:
+    network = OnnxNetwork(settings.detector.model, settings.detector.device)
+    if not network.judges_spots:
+        raise Refusal(f"detector.model: {network.name} does not judge points and trails in station frames; try gmf-net")
+    return network
 
 
 def build_pipeline(settings: Settings, network: Network, mount_follows: bool) -> Pipeline:

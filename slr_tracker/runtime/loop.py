@@ -18,9 +18,8 @@ from slr_tracker.guidance.passes import Bias
 from slr_tracker.guidance.steering import HEARTBEAT_S, UNKNOWN_OFFSET
 from slr_tracker.messages import Frame, iso_time
 from slr_tracker.outputs.publisher import Publisher
-from slr_tracker.runtime.assemble import build_pipeline
+from slr_tracker.runtime.assemble import build_pipeline, load_station_network
 from slr_tracker.runtime.link import Request, Snapshot
-from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.runtime.saved_state import SavedState
 from slr_tracker.runtime.status import Meter, describe
 from slr_tracker.runtime.warm_up import warm_up
@@ -35,7 +34,7 @@ log = logging.getLogger(__name__)
 class Loop:
     def __init__(self, control: Connection, settings: Settings, saved: SavedState, resources: ExitStack) -> None:
         self._control, self._meter, self._running = control, Meter(), True
-        self._network = OnnxNetwork(settings.detector.model, settings.detector.device)
+        self._network = load_station_network(settings)
         self._pipeline = build_pipeline(settings, self._network, mount_follows=True)
         self._publisher = resources.enter_context(closing(Publisher(settings.publisher.address)))
         warm_up(self._network)

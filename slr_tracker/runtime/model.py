@@ -4,19 +4,19 @@ import ctypes
 import hashlib
 import json
 import os
-from pathlib import Path
 
 import numpy as np
 
+from slr_tracker.detection import single_frame
+from slr_tracker.detection.boxes import Description, find_boxes
 from slr_tracker.errors import Refusal
-from slr_tracker.imaging.tiles import NORMALISATION
+from slr_tracker.imaging.tiles import prepare
+from slr_tracker.messages import Detection
+from slr_tracker.sources.shipped import shipped_file
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime  # noqa: E402
 
-_PACKAGE = Path(__file__).parent.parent
-# A wheel holds the models inside the package, a checkout beside it.
-_SHIPPED = (_PACKAGE.parent / "models", _PACKAGE / "models")[not (_PACKAGE.parent / "pyproject.toml").exists()]
 _CUDA = "CUDAExecutionProvider"
 _CUDA_BATCH = 8
 """CUDA tunes itself anew for every shape, so it is always given this many tiles."""
@@ -24,7 +24,7 @@ _CUDA_BATCH = 8
 
 class OnnxNetwork:
     def __init__(self, name_or_file: str = "gmf-net", device: str = "auto") -> None:
-        self.name, path = name_or_file, model_path(name_or_file)
+        self.name, path = name_or_file, shipped_file(name_or_file, ".onnx")
         content = path.read_bytes()
         self.sha256 = hashlib.sha256(content).hexdigest()
         onnxruntime.set_default_logger_severity(4)
@@ -37,9 +37,26 @@ class OnnxNetwork:
             description = json.loads(self._session.get_modelmeta().custom_metadata_map["slr_tracker"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise Refusal(f"{path}: not a model written by `slr-tracker export`") from error
-        if description["format"] != 1 or description["input"] != NORMALISATION:
+        if description.pop("format") != 1:
             raise Refusal(f"{path}: made for a newer slr-tracker; upgrade, or export it again with this one")
-        self.tile_px: int = description["tile_px"]
+        self.description = Description(**description)
+        self.tile_px = self.description.tile_px
+
+    def detect(self, pixels: np.ndarray, min_score: float) -> list[Detection]:
+        """A station model judges what the matched filter proposes. Any other is run over the whole picture."""
+        if self.judges_spots:
+            return single_frame.detect(pixels, self, min_score)
+        model = self.description
+        return [
+            Detection((left + right - 1) / 2, (top + bottom - 1) / 2, right - left, bottom - top, score, model.classes[int(kind)])
+            for kind, left, top, right, bottom, score in find_boxes(prepare(pixels, model.input), self, model, min_score).tolist()
+        ]
+
+    @property
+    def judges_spots(self) -> bool:
+        """Whether this is a station model, which the tracker can use."""
+        model = self.description
+        return model.input == "whitened" and model.classes == ["point", "trail"] and not model.shrink
 
     def __call__(self, tiles: np.ndarray) -> np.ndarray:
         if self.device == "cpu":
@@ -50,14 +67,6 @@ class OnnxNetwork:
     def _run(self, tiles: np.ndarray) -> np.ndarray:
         output: np.ndarray = self._session.run(None, {"tiles": tiles})[0]
         return output
-
-
-def model_path(name_or_file: str) -> Path:
-    shipped = {path.stem: path for path in _SHIPPED.glob("*.onnx")}
-    path = shipped.get(name_or_file, Path(name_or_file).expanduser())
-    if not path.is_file():
-        raise Refusal(f"{name_or_file}: no such model; give an ONNX file or one of: {', '.join(sorted(shipped))}")
-    return path
 
 
 def _session(content: bytes, provider: str) -> onnxruntime.InferenceSession:

@@ -9,8 +9,7 @@ from slr_tracker.config.settings import Settings, merged
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import Message
 from slr_tracker.pipeline import Pipeline
-from slr_tracker.runtime.assemble import build_pipeline
-from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.runtime.assemble import build_pipeline, load_station_network
 from slr_tracker.sources.files import frame_files, read_pictures
 from slr_tracker.sources.picture import Picture
 from slr_tracker.sources.predictions import Catalogue
@@ -21,7 +20,7 @@ _ASSUMED_INTERVAL_S = 0.1
 
 def replay(path: Path, settings: Settings) -> Iterator[Message]:
     files, settings = frame_files(path), merged(settings, {"station": {"address": None}})
-    network = OnnxNetwork(settings.detector.model, settings.detector.device)
+    network = load_station_network(settings)
     pipeline = build_pipeline(settings, network, mount_follows=False)
     number, now_ns, refusals = 0, None, []
     for file in files:

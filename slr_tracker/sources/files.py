@@ -35,9 +35,10 @@ def frame_files(path: Path) -> list[Path]:
     return [file for file in found if FITS_NAME.fullmatch(file.name)] or found
 
 
-def read_pictures(path: Path) -> Iterator[Picture]:
+def read_pictures(path: Path, keep_colour: bool = False) -> Iterator[Picture]:
+    """In grey, or with `keep_colour` as (rows, columns, RGB) where the file is a colour photograph."""
     if _PICTURE_NAME.fullmatch(path.name):
-        yield _read_plain(path)
+        yield _read_plain(path, keep_colour)
     else:
         # Imported late: a daemon on a camera stream need not pay for astropy.
         from slr_tracker.sources.fits import read_fits
@@ -45,7 +46,7 @@ def read_pictures(path: Path) -> Iterator[Picture]:
         yield from read_fits(path)
 
 
-def _read_plain(path: Path) -> Picture:
+def _read_plain(path: Path, keep_colour: bool) -> Picture:
     content = read_bytes(path, 2_000_000_000)
     if content.startswith(b"\x89PNG") and len(content) >= 24:
         check_size(*struct.unpack(">II", content[16:24])[::-1], str(path))
@@ -57,4 +58,6 @@ def _read_plain(path: Path) -> Picture:
     if pixels is None:
         raise Refusal(f"{path}: not a picture, or cut short")
     check_size(*pixels.shape[:2], str(path))
-    return Picture(pixels[..., :3].mean(axis=2, dtype=np.float32) if pixels.ndim == 3 else pixels)
+    if pixels.ndim == 3:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if keep_colour else pixels[..., :3].mean(axis=2, dtype=np.float32)
+    return Picture(pixels)

@@ -8,41 +8,21 @@ from pathlib import Path
 
 import onnx
 import torch
-from torch import Tensor, nn
 
-from slr_tracker.imaging.tiles import NORMALISATION
-from slr_tracker.networks.gmf_net import GMFNet
-from slr_tracker.training.simulated_tiles import CLASSES
-from slr_tracker.training.train import load_checkpoint
-
-
-class Decoded(nn.Module):
-    """Tiles to (batch, 4 + classes, anchors): left, top, right and bottom in box coordinates, then the scores."""
-
-    def __init__(self, network: GMFNet) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, tiles: Tensor) -> Tensor:
-        prediction = self.network(tiles, finest_only=True)
-        return torch.cat([prediction.boxes_px(), prediction.class_logits.sigmoid()], 2).transpose(1, 2)
+from slr_tracker.networks.blocks import fold
+from slr_tracker.networks.head import Decoded
+from slr_tracker.training.checkpoint import Checkpoint
+from slr_tracker.training.material import describe
 
 
-def export(checkpoint: Path, destination: Path) -> str:
-    """Export the averaged weights and return the file's SHA-256."""
-    saved = load_checkpoint(checkpoint)
-    network = GMFNet(classes=len(CLASSES))
-    network.load_state_dict(saved["averaged"])
-    export_network(network, saved["recipe"]["tile_px"], destination)
-    return hashlib.sha256(destination.read_bytes()).hexdigest()
-
-
-def export_network(network: GMFNet, tile_px: int, destination: Path) -> None:
+def export(checkpoint: Checkpoint, destination: Path) -> str:
+    """Returns the file's SHA-256."""
+    recipe = checkpoint.recipe
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            Decoded(network).eval(),
-            (torch.zeros(2, 1, tile_px, tile_px),),
+            Decoded(fold(checkpoint.network()), recipe.finest_only).eval(),
+            (torch.zeros(2, 3 if recipe.input == "colour" else 1, recipe.tile_px, recipe.tile_px),),
             input_names=["tiles"],
             output_names=["boxes_and_scores"],
             dynamic_shapes=({0: "batch"},),
@@ -55,7 +35,10 @@ def export_network(network: GMFNet, tile_px: int, destination: Path) -> None:
     graph = model.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")
-    description = {"format": 1, "tile_px": tile_px, "strides_px": [8], "classes": CLASSES, "input": NORMALISATION}
+    description = {"format": 1} | describe(recipe, checkpoint.classes)._asdict()
     onnx.helper.set_model_props(model, {"slr_tracker": json.dumps(description)})
     destination.parent.mkdir(parents=True, exist_ok=True)
-    onnx.save(model, destination)
+    content, draft = model.SerializeToString(), destination.with_suffix(".part")
+    draft.write_bytes(content)
+    draft.replace(destination)
+    return hashlib.sha256(content).hexdigest()

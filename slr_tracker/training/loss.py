@@ -11,6 +11,7 @@ from slr_tracker.networks.head import BINS, Prediction
 
 BOX_GAIN, CLASS_GAIN, DISTRIBUTION_GAIN = 7.5, 0.5, 1.5
 POSITIVES_PER_LABEL = 10
+_TINY_BOX_PX = 8.0
 _EPSILON = 1e-7
 
 
@@ -36,8 +37,17 @@ def complete_iou(first: Tensor, second: Tensor) -> Tensor:
     return iou - apart / (diagonal + _EPSILON) - (aspect / (1 - iou + aspect + _EPSILON)).detach() * aspect
 
 
+def similarity(first: Tensor, second: Tensor, tiny: bool) -> Tensor:
+    """CIoU. For `tiny` boxes, half of it is the normalised Wasserstein distance, which one pixel does not halve."""
+    if not tiny:
+        return complete_iou(first, second)
+    low, high = (first - second).chunk(2, -1)
+    distance_px = (((low + high) / 2).square() + ((high - low) / 2).square()).sum(-1).add(_EPSILON).sqrt()
+    return (complete_iou(first, second) + torch.exp(-distance_px / _TINY_BOX_PX)) / 2
+
+
 @torch.no_grad()
-def assign(prediction: Prediction, labels: Tensor) -> Assignment:
+def assign(prediction: Prediction, labels: Tensor, tiny: bool = False) -> Assignment:
     """`labels` is (batch, most labels, 5) as class, left, top, right, bottom; class -1 pads."""
     classes, boxes, anchors = labels[..., 0].long(), labels[..., None, 1:], prediction.anchors_px
     candidate = ((anchors > boxes[..., :2]) & (anchors < boxes[..., 2:])).all(-1)
@@ -47,7 +57,7 @@ def assign(prediction: Prediction, labels: Tensor) -> Assignment:
     candidate.scatter_(2, distance.masked_fill(coarse, math.inf).argmin(2, keepdim=True), True)
     candidate &= classes[..., None] >= 0
 
-    overlap = complete_iou(prediction.boxes_px()[:, None], boxes).clamp(min=1e-3) * candidate
+    overlap = similarity(prediction.boxes_px()[:, None], boxes, tiny).clamp(min=1e-3) * candidate
     scores = prediction.class_logits.float().sigmoid().transpose(1, 2)
     own_score = scores.gather(1, classes.clamp(min=0)[..., None].expand_as(overlap))
     alignment = own_score.sqrt() * overlap**6
@@ -63,13 +73,13 @@ def assign(prediction: Prediction, labels: Tensor) -> Assignment:
     return Assignment(kept.any(1), owned[..., 1:], one_hot * quality[..., None])
 
 
-def detection_loss(prediction: Prediction, labels: Tensor) -> Tensor:
+def detection_loss(prediction: Prediction, labels: Tensor, tiny: bool = False) -> Tensor:
     """The box, class and distribution terms, each with its gain."""
-    positive, boxes, scores = assign(prediction, labels)
+    positive, boxes, scores = assign(prediction, labels, tiny)
     total = scores.sum().clamp(min=1)
     class_term = functional.binary_cross_entropy_with_logits(prediction.class_logits.float(), scores, reduction="sum")
     weight = scores.sum(-1)[positive]
-    box_term = (weight * (1 - complete_iou(prediction.boxes_px()[positive], boxes[positive]))).sum()
+    box_term = (weight * (1 - similarity(prediction.boxes_px()[positive], boxes[positive], tiny))).sum()
 
     anchors = prediction.anchors_px
     sides = torch.cat([anchors - boxes[..., :2], boxes[..., 2:] - anchors], -1) / prediction.strides_px

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from slr_tracker.imaging.spikes import mend_spikes
-from slr_tracker.imaging.tiles import cut, network_input
-from slr_tracker.imaging.whiten import whiten
+from slr_tracker.imaging.tiles import cut, network_input, prepare
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.scene import Renderer, Satellite, Scene, Truth
 from slr_tracker.simulation.sky import Stars
@@ -65,8 +63,7 @@ def scene_tiles(rng: np.random.Generator, side_px: int) -> tuple[np.ndarray, np.
     scene = random_still(rng, (max(_SCENE_PX, side_px), max(_SCENE_PX, side_px)))
     renderer = Renderer(scene, rng)
     rendering = renderer.render(0.0)
-    image = whiten(rendering.pixels).image
-    mend_spikes(image)
+    image = prepare(rendering.pixels, "whitened")
     if rng.random() < 0.15:
         # Stacks are made of clipped frames.
         image = np.minimum(image, np.float32(log_uniform(rng, 16, 90)))

@@ -1,136 +1,103 @@
-"""Train GMF-Net on simulated tiles. `python -m slr_tracker.training.train` runs it with torch and numpy alone."""
+"""The training loop of every network.
 
-import json
+`python -m slr_tracker.training.train FOLDER RECIPE [KEY=VALUE ...]` runs it without the service's libraries,
+and under `torchrun` on several processes.
+"""
+
 import math
+import os
 import sys
-import time
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
-from torch.optim.swa_utils import AveragedModel
-from torch.utils.data import DataLoader, IterableDataset
+from torch import distributed
+from torch.utils.data import DataLoader
 
 from slr_tracker.errors import Refusal
-from slr_tracker.networks.gmf_net import COARSEST_STRIDE_PX, GMFNet
-from slr_tracker.training.loss import detection_loss
-from slr_tracker.training.simulated_tiles import CLASSES, tile_set
+from slr_tracker.training.checkpoint import Checkpoint, load_checkpoint
+from slr_tracker.training.learner import Learner
+from slr_tracker.training.material import Batches, Material, gather
+from slr_tracker.training.progress import Progress
+from slr_tracker.training.recipe import Recipe, load_recipe
 
-_BATCHES_PER_SET = 25
 _STEPS_PER_SAVE = 250
-_COARSE_WEIGHT = 0.2
 
 
-@dataclass(frozen=True)
-class Recipe:
-    steps: int = 12000
-    batch: int = 64
-    tile_px: int = 32
-    learning_rate: float = 2e-3
-    seed: int = 1
-
-
-class _Batches(IterableDataset[tuple[np.ndarray, np.ndarray]]):
-    """Endless fresh tiles. Each set has its own seed, so a resumed run goes on with the data it would have had."""
-
-    def __init__(self, recipe: Recipe, first_step: int) -> None:
-        self._recipe, self._first_step = recipe, first_step
-
-    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        recipe = self._recipe
-        for step in range(self._first_step, recipe.steps, _BATCHES_PER_SET):
-            batches = min(_BATCHES_PER_SET, recipe.steps - step)
-            tiles, labels = tile_set(np.random.default_rng([recipe.seed, step]), recipe.tile_px, batches * recipe.batch)
-            yield from zip(np.split(tiles, batches), np.split(labels, batches), strict=True)
-
-
-def load_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        checkpoint: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
-        Recipe(**checkpoint["recipe"])
-    except FileNotFoundError:
-        raise Refusal(f"{path}: no such file") from None
-    except Exception as error:  # torch raises a dozen kinds for a damaged file
-        raise Refusal(f"{path}: not a checkpoint written by `slr-tracker train`") from error
-    return checkpoint
-
-
-def step_loss(network: GMFNet, tiles: Tensor, labels: Tensor) -> Tensor:
-    """Each level is assigned on its own, because the exported model keeps only the finest."""
-    prediction = network(tiles)
-    finest, *coarser = (detection_loss(prediction.at_stride(stride), labels) for stride in network.head.strides_px)
-    return finest + _COARSE_WEIGHT * sum(coarser)
-
-
-def train(recipe: Recipe, folder: Path, start_from: Path | None = None) -> Path:
-    """Train, or go on with the run in `folder`, and return its checkpoint."""
-    if recipe.tile_px % COARSEST_STRIDE_PX:
-        raise Refusal(f"--tile-px: must be a multiple of {COARSEST_STRIDE_PX}, not {recipe.tile_px}")
+def train(recipe: Recipe, folder: Path, start_from: Path | None = None, material: Material | None = None) -> Path:
+    """Train, or go on with the run in `folder`. Returns the checkpoint that validated best."""
+    material, (rank, processes, device) = material or gather(recipe), _join()
+    steps = recipe.epochs * math.ceil(material.pictures / (recipe.batch * processes)) or recipe.steps
     torch.manual_seed(recipe.seed)
     torch.set_flush_denormal(True)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network = GMFNet(classes=len(CLASSES)).to(device)
+    network = recipe.build(len(material.classes))
     if start_from:
-        network.load_state_dict(load_checkpoint(start_from)["averaged"])
-    averaged = AveragedModel(network, avg_fn=_moving_average, use_buffers=True)
-    groups = [
-        {"params": [p for p in network.parameters() if (p.ndim > 1) == decays], "weight_decay": 0.03 * decays}
-        for decays in (True, False)
-    ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-
-    path, step = folder / "checkpoint.pt", 0
+        try:
+            network.load_state_dict(load_checkpoint(start_from).weights)
+        except RuntimeError:
+            raise Refusal(f"{start_from}: holds another network, or other classes, than this recipe's") from None
+    learner, last, best = Learner(recipe, network, steps, device), folder / "last.pt", folder / "best.pt"
     folder.mkdir(parents=True, exist_ok=True)
-    if path.exists():
-        saved = load_checkpoint(path)
-        if saved["recipe"] != asdict(recipe):
-            raise Refusal(f"{folder}: holds a run with other settings, {saved['recipe']}; choose another folder")
-        network.load_state_dict(saved["network"])
-        averaged.module.load_state_dict(saved["averaged"])
-        optimiser.load_state_dict(saved["optimiser"])
-        step = saved["step"]
-        averaged.n_averaged.fill_(step)
+    rows = []
+    if last.exists():
+        saved = load_checkpoint(last)
+        if saved.recipe != recipe or saved.progress is None:
+            raise Refusal(f"{folder}: holds a run with another recipe; choose a new folder")
+        learner.restore(saved.progress, saved.weights)
+        rows = saved.progress["rows"]
 
-    losses, began = [], time.monotonic()
-    loader = DataLoader(_Batches(recipe, step), None, num_workers=1, prefetch_factor=2 * _BATCHES_PER_SET)
-    for tiles, labels in loader:
-        for group in optimiser.param_groups:
-            group["lr"] = recipe.learning_rate * _schedule(step, recipe.steps)
-        terms = step_loss(network, tiles.to(device), labels.to(device))
-        optimiser.zero_grad()
-        terms.sum().backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 10.0)
-        optimiser.step()
-        step += 1
-        if step % 5 == 0 or step == recipe.steps:
-            averaged.update_parameters(network)
-        losses.append(terms.detach())
-        if step % _STEPS_PER_SAVE == 0 or step == recipe.steps:
-            state = {"network": network.state_dict(), "averaged": averaged.module.state_dict()}
-            state |= {"optimiser": optimiser.state_dict()}
-            torch.save({"recipe": asdict(recipe), "step": step, **state}, path.with_suffix(".part"))
-            path.with_suffix(".part").replace(path)
-            box, classes, sides = torch.stack(losses).mean(0).tolist()
-            rate = len(losses) * recipe.batch / (time.monotonic() - began)
-            line = f"step {step}/{recipe.steps}  box {box:.3f}  class {classes:.3f}  sides {sides:.3f}"
-            print(f"{line}  {rate:.0f} tiles/s", file=sys.stderr, flush=True)
-            losses, began = [], time.monotonic()
-    return path
-
-
-def _schedule(step: int, steps: int) -> float:
-    """A short warm-up, then half a cosine down to 1%."""
-    return min(1, (step + 1) / min(200, steps / 10)) * (0.505 + 0.495 * math.cos(math.pi * step / steps))
+    progress = Progress(steps, recipe.batch * processes, rows)
+    remaining = range(int(rows[-1]["step"]) if rows else 0, 0 if _has_stalled(progress, recipe) else steps)
+    batches = Batches(recipe, material.makers, remaining, rank)
+    workers = 1 if batches.per_set > 1 else max(min((os.cpu_count() or 2) // processes - 1, 8), 1)
+    checks = {round(steps * (n + 1) / recipe.validations) for n in range(recipe.validations)}
+    loader = DataLoader(batches, None, num_workers=workers, prefetch_factor=2 * batches.per_set, multiprocessing_context=_context())
+    for step, (tiles, labels) in enumerate(loader, remaining.start + 1):
+        progress.got_batch()
+        progress.learnt(step, learner.learn(step - 1, tiles, labels))
+        if step not in checks and step % (_STEPS_PER_SAVE * recipe.accumulate):
+            continue
+        if rank == 0:
+            scores = material.validate(learner.run_averaged) if step in checks else None
+            progress.note(step, scores, folder / "curves.csv")
+            checkpoint = Checkpoint(recipe, material.classes, learner.averaged.module.state_dict())
+            if scores and _checks_since_best(progress) == 0:
+                checkpoint.save(best)
+            checkpoint._replace(progress=learner.state() | {"rows": progress.rows}).save(last)
+        stop = [_has_stalled(progress, recipe)]
+        if processes > 1:
+            distributed.broadcast_object_list(stop)
+        if stop[0]:
+            break
+    if processes > 1:
+        distributed.destroy_process_group()
+    return best
 
 
-def _moving_average(average: Tensor, newest: Tensor, count: Tensor | int) -> Tensor:
-    """The memory grows with the run, so that a short one is not dominated by its random start."""
-    return average.lerp(newest, max(0.02, 9 / (9 + int(count)))) if average.is_floating_point() else newest
+def _context() -> str | None:
+    """Forked workers inherit the cache of pictures, which cannot be pickled."""
+    return "fork" if sys.platform == "linux" else None
+
+
+def _checks_since_best(progress: Progress) -> int:
+    fitness = [row["map50"] + row["map50_95"] for row in reversed(progress.rows) if "map50" in row]
+    return fitness.index(max(fitness)) if fitness else 0
+
+
+def _has_stalled(progress: Progress, recipe: Recipe) -> bool:
+    return 0 < recipe.patience <= _checks_since_best(progress)
+
+
+def _join() -> tuple[int, int, torch.device]:
+    """This process's rank, the number of processes and its device."""
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        return 0, 1, device
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    return distributed.get_rank(), distributed.get_world_size(), device
 
 
 if __name__ == "__main__":
-    train(Recipe(**json.loads(sys.argv[2] if len(sys.argv) > 2 else "{}")), Path(sys.argv[1]))
+    train(load_recipe(sys.argv[2], sys.argv[3:]), Path(sys.argv[1]))
