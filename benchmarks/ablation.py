@@ -23,7 +23,9 @@ def main() -> None:
     arguments = parser.parse_args()
     results, rows = [], []
     for row in ROWS:
-        recipe = Recipe(steps=arguments.steps, batch=32, validations=1).changed(dict(zip(BLOCKS, map(bool, row), strict=True)))
+        recipe = Recipe(steps=arguments.steps, batch=32, validations=1).changed(
+            dict(zip(BLOCKS, map(bool, row), strict=True))
+        )
         scores = []
         for seed in range(1, arguments.seeds + 1):
             folder = arguments.folder / f"{''.join(map(str, row))}-{arguments.steps}-{seed}"
@@ -32,7 +34,9 @@ def main() -> None:
             scores.append((100 * last["map50"], 100 * last["map50_95"]))
         results.append(np.array(scores))
         spreads = (f"{column.mean():.1f} ± {column.std(ddof=1):.1f}" for column in results[-1].T)
-        rows.append((*("yes" if on else "" for on in row), sum(p.numel() for p in recipe.build(2).parameters()), *spreads))
+        rows.append(
+            (*("yes" if on else "" for on in row), sum(p.numel() for p in recipe.build(2).parameters()), *spreads)
+        )
     print(table(("GMConv", "CSPPC", "CFA", "Parameters", "mAP50", "mAP50-95"), rows))
     test = stats.ttest_ind(results[-1], results[0], equal_var=False)
     for name, t, p in zip(("mAP50", "mAP50-95"), test.statistic, test.pvalue, strict=True):

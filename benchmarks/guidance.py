@@ -101,7 +101,9 @@ def ours(case: Case, seed: int, network: OnnxNetwork) -> tuple[np.ndarray, Close
     settings = validate({"optics": {"aim_px": (AIM_PX.real, AIM_PX.imag), "arcsec_per_px": SCALE.matrix}})
     pipeline = build_pipeline(settings, network, mount_follows=True)
     commands.arm_at_start(pipeline)
-    loop = ClosedLoop(pipeline, SimulatedStation(scene, AIM_PX, SCALE, wander, Mount(case.drive), rng), 1 / case.rate_hz)
+    loop = ClosedLoop(
+        pipeline, SimulatedStation(scene, AIM_PX, SCALE, wander, Mount(case.drive), rng), 1 / case.rate_hz
+    )
     loop.is_lost = lambda frame: rng.random() < case.lost_share
     loop.run(case.duration_s)
     return _errors(case, wander, loop.station.mount), loop
@@ -147,7 +149,9 @@ def main() -> None:
             runs = [(*ours(case, seed, network), tuned(case, seed)) for seed in range(1, arguments.seeds + 1)]
             own, peer = (np.array([_rms(run[n]) for run in runs]) for n in (0, 2))
             guiding = sum(run[1].pipeline.steering.mode is Mode.GUIDE for run in runs)
-            rows.append((name, own.mean(), peer.mean(), np.mean(own / peer), np.max(own / peer), f"{guiding}/{len(runs)}"))
+            rows.append(
+                (name, own.mean(), peer.mean(), np.mean(own / peer), np.max(own / peer), f"{guiding}/{len(runs)}")
+            )
             shown = shown or (case, runs[0][0], runs[0][2])
     print(table(("Case", "Ours", "Tuned PI", "Ratio", "Worst ratio", "Still guiding"), rows))
     if arguments.plot and shown:

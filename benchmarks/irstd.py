@@ -28,13 +28,21 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--folder", type=Path, default=Path("runs/irstd"), help="finished runs found here are kept")
     arguments = parser.parse_args()
-    base, rows = load_recipe("irstd").changed({"data": str(arguments.data), "steps": arguments.steps, "validations": 1}), []
+    base, rows = (
+        load_recipe("irstd").changed({"data": str(arguments.data), "steps": arguments.steps, "validations": 1}),
+        [],
+    )
     for number, (name, changes) in enumerate(VARIANTS.items()):
         folder = arguments.folder / f"{number}-{arguments.steps}"
         export(load_checkpoint(train(base.changed(changes), folder)), folder / "model.onnx")
         network = OnnxNetwork(str(folder / "model.onnx"))
         scores = evaluate(network, labelled_cases(network, arguments.data, "val")).scores
-        rows.append((name, *(f"{100 * value:.1f}" for value in (scores.precision, scores.recall, scores.map50, scores.map50_95))))
+        rows.append(
+            (
+                name,
+                *(f"{100 * value:.1f}" for value in (scores.precision, scores.recall, scores.map50, scores.map50_95)),
+            )
+        )
         print(*rows[-1], flush=True)
     print(table(("Network", "Precision", "Recall", "mAP50", "mAP50-95"), rows))
 

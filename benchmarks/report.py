@@ -11,5 +11,9 @@ __all__ = ["pyplot", "table"]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *([f"{v:.2f}" if isinstance(v, float) else str(v) for v in row] for row in rows)]
+    lines = [
+        header,
+        ["---"] * len(header),
+        *([f"{v:.2f}" if isinstance(v, float) else str(v) for v in row] for row in rows),
+    ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -30,7 +30,9 @@ def arm(pipeline: Pipeline, now_ns: int, current_offset_arcsec: complex | None =
 
 def arm_at_start(pipeline: Pipeline) -> None:
     """For `guidance.start_armed`. A refusal becomes the reason in the messages."""
-    obstacle = missing_calibration(pipeline.settings.optics) or (None if pipeline.steering.offset_known else UNKNOWN_OFFSET)
+    obstacle = missing_calibration(pipeline.settings.optics) or (
+        None if pipeline.steering.offset_known else UNKNOWN_OFFSET
+    )
     if obstacle:
         pipeline.steering.disarm(obstacle)
         pipeline.steering.arm_when_known = obstacle is UNKNOWN_OFFSET
@@ -44,7 +46,10 @@ def _tell_offset(pipeline: Pipeline, offset_arcsec: complex | None) -> None:
         raise Refusal("current_offset_arcsec: the offset can be told only while disarmed")
     if offset_arcsec is None and not steering.offset_known:
         raise Refusal(UNKNOWN_OFFSET.detail)
-    if abs(pipeline.offsets.commanded_arcsec if offset_arcsec is None else offset_arcsec) > steering.limits.offset_arcsec:
+    if (
+        abs(pipeline.offsets.commanded_arcsec if offset_arcsec is None else offset_arcsec)
+        > steering.limits.offset_arcsec
+    ):
         raise Refusal("the offset in force is beyond guidance.max_offset_arcsec; raise that, or end the pass")
     if offset_arcsec is not None:
         pipeline.controller.rebase()
@@ -64,7 +69,11 @@ def resume(pipeline: Pipeline, now_ns: int, keep_as_trim: bool = False) -> None:
     pipeline.steering.require_armed()
     if keep_as_trim:
         tracker = pipeline.tracker
-        if pipeline.track.state is not State.LOCKED or pipeline.aim.obstacle or not (tracker and tracker.lock and tracker.view):
+        if (
+            pipeline.track.state is not State.LOCKED
+            or pipeline.aim.obstacle
+            or not (tracker and tracker.lock and tracker.view)
+        ):
             raise Refusal("keep_as_trim needs a lock and an aim point, since it makes the target's place the aim")
         place_px = complex(*(tracker.lock.motion.predict(tracker.view.time_s)[0] - tracker.view.mount_px))
         pipeline.change({"optics": pipeline.aim.trim_to(pipeline.settings.optics, place_px)})
@@ -101,16 +110,22 @@ def calibrate(pipeline: Pipeline, now_ns: int, current_offset_arcsec: complex | 
     if pipeline.steering.routine:
         pipeline.steering.require_armed()
     turn = field_turn_deg(optics, pipeline.pointing_deg(pipeline.passes.look(now_ns), now_s))
-    obstacle = pipeline.station.obstacle(now_s) or pipeline.time_obstacle or (turn if isinstance(turn, Obstacle) else None)
+    obstacle = (
+        pipeline.station.obstacle(now_s) or pipeline.time_obstacle or (turn if isinstance(turn, Obstacle) else None)
+    )
     if obstacle := obstacle or (pipeline.aim.mismatch if optics.aim_px else None):
         raise Refusal(obstacle.detail)
     points = [c.path for c in tracker.search.candidates if c.real and c.path.snr > _LEAST_CALIBRATION_SNR]
     if not (tracker.lock.presence.usual_snr > _LEAST_CALIBRATION_SNR if tracker.lock else points):
-        raise Refusal(f"calibration needs a star or satellite that stands still, with a signal-to-noise ratio over {_LEAST_CALIBRATION_SNR:g}")
+        raise Refusal(
+            f"calibration needs a still star or satellite with a signal-to-noise ratio over {_LEAST_CALIBRATION_SNR:g}"
+        )
     _tell_offset(pipeline, current_offset_arcsec)
     if not tracker.lock and tracker.view:
         tracker.pick(*(max(points, key=lambda path: path.snr).place_px - tracker.view.mount_px).tolist())
-    pipeline.steering.start(Calibration(pipeline.offsets.commanded_arcsec, now_s, pipeline.clock.interval_s))
+    pipeline.steering.start(
+        Calibration(pipeline.offsets.commanded_arcsec, now_s, pipeline.clock.interval_s, tracker.shape)
+    )
     pipeline.calibration = {"state": "running"}
 
 
@@ -137,7 +152,9 @@ def _tracker(pipeline: Pipeline, x: float = 0, y: float = 0) -> Tracker:
     return tracker
 
 
-def begin_pass(pipeline: Pipeline, now_ns: int, target_id: str | None, prediction: Ephemeris | str | None = None) -> None:
+def begin_pass(
+    pipeline: Pipeline, now_ns: int, target_id: str | None, prediction: Ephemeris | str | None = None
+) -> None:
     """With no target, this only ends the pass before."""
     steering = pipeline.steering
     pipeline.passes.begin(target_id, now_ns)
@@ -145,6 +162,7 @@ def begin_pass(pipeline: Pipeline, now_ns: int, target_id: str | None, predictio
     steering.clear(pipeline.timeline.now_s(now_ns))
     pipeline.aim.nudge_arcsec = 0j
     pipeline.forget_target()
+    pipeline.controller.rebase()
     use_prediction(pipeline, now_ns, pipeline.passes.pass_id, prediction)
 
 

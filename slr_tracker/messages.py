@@ -159,7 +159,9 @@ class Message:
             "detail": self.obstacle.detail if self.obstacle else None,
             "target": _named(Target._fields, target),
             "aim_px": named_pair(("x", "y"), aim),
-            "error_px": named_pair(("x", "y"), complex(target.x, target.y) - aim if target and aim is not None else None),
+            "error_px": named_pair(
+                ("x", "y"), complex(target.x, target.y) - aim if target and aim is not None else None
+            ),
             "offset_arcsec": named_pair(AXES, self.offset_arcsec),
             "along_track": _named(("along_arcsec", "cross_arcsec", "time_bias_ms"), self.along_track),
             "limited": self.limited,

@@ -10,7 +10,7 @@ from slr_tracker.config.settings import Settings, merged
 from slr_tracker.detection.judge import Network
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.aim import Aim, missing_calibration
-from slr_tracker.guidance.calibration import STEP_PX, Calibration
+from slr_tracker.guidance.calibration import Calibration
 from slr_tracker.guidance.control import Controller, Sighting
 from slr_tracker.guidance.limits import Limits
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
@@ -91,19 +91,28 @@ class Pipeline:
 
         calibration = self.steering.routine if isinstance(self.steering.routine, Calibration) else None
         scale = None if calibration else self.aim.scale
-        sighting = Sighting(time_s, frame.exposure_s, scale, self.aim.place_px, look, self.station.stray_arcsec(time_s))
+        sighting = Sighting(
+            time_s,
+            frame.exposure_s,
+            scale,
+            self.aim.place_px,
+            lead_arcsec + self.aim.nudge_arcsec,
+            look,
+            self.station.stray_arcsec(time_s),
+        )
         view = View(frame.pixels, time_s, self.clock.interval_s, *self.controller.locate_mount(sighting))
         if calibration:
-            view = replace(view, mount_slack_px=1.5 * STEP_PX)
+            moved_px = calibration.expected_px(time_s, frame.exposure_s)
+            view = replace(view, mount_px=view.mount_px + (moved_px.real, moved_px.imag), stepping=True)
         elif scale:
             drift_px_s = scale.to_px(look.star_drift_arcsec_s) if look else None
             stars = None if drift_px_s is None else np.array([drift_px_s.real, drift_px_s.imag])
             view = replace(view, arcsec_per_px=scale.arcsec_per_px, to_axes=scale.rotation, star_drift_px_s=stars)
         self.track = self.tracker.step(view)
         self._unanswered = frame.number, exposed_ns
-        self._react(sighting, now_ns)
+        self._react(sighting, view, now_ns)
 
-    def _react(self, sighting: Sighting, now_ns: int) -> None:
+    def _react(self, sighting: Sighting, view: View, now_ns: int) -> None:
         assert self.tracker is not None
         lock, steering = self.tracker.lock, self.steering
         guiding = steering.mode is Mode.GUIDE and self._decision.obstacle is None
@@ -120,7 +129,8 @@ class Pipeline:
             pointing_deg = self.pointing_deg(sighting.look, sighting.time_s)
             turn_deg = field_turn_deg(self.settings.optics, pointing_deg)
             if not isinstance(turn_deg, Obstacle):
-                steering.routine.see(sighting.time_s, sighting.exposure_s, complex(*lock.measurement.place_px), turn_deg)
+                place_px = complex(*(lock.measurement.place_px - view.mount_px))
+                steering.routine.see(sighting.time_s, sighting.exposure_s, place_px, turn_deg)
         elif steering.mode is Mode.SCAN:
             steering.arm()
         elif sighting.scale and not self.aim.obstacle:
@@ -145,8 +155,9 @@ class Pipeline:
             # Such a mount goes on holding the last offset along and across the track.
             self.offsets.command(now_s, self._last_look.carry(self.offsets.commanded_arcsec, look))
         self._last_look = look
-        if obstacle and (other := self.frame_obstacle(look)) and other.reason is not obstacle.reason:
-            obstacle = Obstacle(obstacle.reason, f"{obstacle.detail}; {other.detail}")
+        if obstacle:
+            details = dict.fromkeys(each.detail for each in (obstacle, *self._frame_obstacles(look)))
+            obstacle = Obstacle(obstacle.reason, ". ".join(details))
         if not obstacle and self.steering.mode is Mode.GUIDE and not all(self.controller.proof.proven):
             limited = limited or "unproven"
 
@@ -178,15 +189,14 @@ class Pipeline:
             limited=limited,
         )
 
-    def frame_obstacle(self, look: Look | None) -> Obstacle | None:
+    def _frame_obstacles(self, look: Look | None) -> list[Obstacle]:
         """What keeps the newest frame from being steered on, whether armed or not."""
-        if self.track.state is State.NO_FRAMES:
-            return self.track.obstacle
-        obstacle = self.time_obstacle or self.aim.obstacle or self.track.obstacle
-        return _IN_SHADOW if obstacle and obstacle.reason is Reason.NO_TARGET and look and not look.sunlit else obstacle
+        seen = _IN_SHADOW if self.track.obstacle is NO_TARGET and look and not look.sunlit else self.track.obstacle
+        obstacles = [seen] if self.track.state is State.NO_FRAMES else [self.time_obstacle, self.aim.obstacle, seen]
+        return [obstacle for obstacle in obstacles if obstacle]
 
     def _guide(self, now_ns: int, now_s: float, interval_s: float, look: Look | None) -> complex | Obstacle:
-        obstacle, lock = self.frame_obstacle(look), self.tracker.lock if self.tracker else None
+        obstacle, lock = next(iter(self._frame_obstacles(look)), None), self.tracker.lock if self.tracker else None
         if not obstacle and now_s - self._observed_s > self.clock.patience_s:
             obstacle = Obstacle(Reason.STALE, f"the frame took {now_s - self._observed_s:.2f} s to work on")
         if not obstacle and lock and self.controller.ready:
@@ -258,7 +268,11 @@ class Pipeline:
             self.controller.forget_frame()
         if settings.optics.arcsec_per_px != before.optics.arcsec_per_px:
             self.controller.proof = Proof(trusted=not self._mount_follows)
-        if (missing := missing_calibration(settings.optics)) and self.steering.mode in (Mode.GUIDE, Mode.HOLD, Mode.SCAN):
+        if (missing := missing_calibration(settings.optics)) and self.steering.mode in (
+            Mode.GUIDE,
+            Mode.HOLD,
+            Mode.SCAN,
+        ):
             self.steering.disarm(missing)
 
     def pointing_deg(self, look: Look | None, now_s: float) -> tuple[float, float] | None:

@@ -24,7 +24,11 @@ Json = dict[str, Any]
 def build_app(supervisor: Supervisor) -> FastAPI:
     # The stock reference pages load scripts from the internet, which a station may not have.
     app = FastAPI(
-        title="slr-tracker", version=version("slr-tracker"), docs_url=None, redoc_url=None, max_body_size=LARGEST_FILE_BYTES
+        title="slr-tracker",
+        version=version("slr-tracker"),
+        docs_url=None,
+        redoc_url=None,
+        max_body_size=LARGEST_FILE_BYTES,
     )
     app.add_middleware(OwnOriginOnly)
     for kind in (Refusal, LoopDown, RequestValidationError):

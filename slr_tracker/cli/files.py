@@ -52,7 +52,10 @@ def detect(
                 continue
             print(f"{file}, frame {number}: {len(found)} found")
             for d in sorted(found, key=lambda detection: detection.kind):
-                print(f"  {d.kind}  x {d.x:8.2f}  y {d.y:8.2f}  score {d.score:.2f}" + (f"  snr {d.snr:.1f}" if d.snr else ""))
+                print(
+                    f"  {d.kind}  x {d.x:8.2f}  y {d.y:8.2f}  score {d.score:.2f}"
+                    + (f"  snr {d.snr:.1f}" if d.snr else "")
+                )
 
 
 def inspect(

@@ -27,11 +27,14 @@ def simulate(
 
     if not snr >= 0 or not rate > 0:
         raise Refusal("--snr and --rate must be numbers")
-    print(f"Wrote {frames} frames to {folder} and the truth to {write_pass(folder, frames, snr, (height, width), rate, seed)}")
+    truth = write_pass(folder, frames, snr, (height, width), rate, seed)
+    print(f"Wrote {frames} frames to {folder} and the truth to {truth}")
 
 
 def train(
-    folder: Annotated[Path, typer.Argument(help="For checkpoints and curves. A run found there goes on.")] = Path("runs/station"),
+    folder: Annotated[Path, typer.Argument(help="For checkpoints and curves. A run found there goes on.")] = Path(
+        "runs/station"
+    ),
     recipe: Annotated[str, typer.Option(help="A shipped recipe, or a TOML file.")] = "station",
     data: Annotated[Path | None, typer.Option(help="A labelled data set. Otherwise, the simulator.")] = None,
     changes: Annotated[list[str] | None, typer.Option("--set", help="KEY=VALUE, to change the recipe.")] = None,
@@ -67,7 +70,9 @@ def adapt(
     print(f"mAP50 in percent   station, {outcome.frames_apart} frames kept apart   simulator")
     for name, (own, general) in outcome.scores.items():
         print(f"{name:18} {100 * own:30.1f} {100 * general:11.1f}")
-    print(f"Wrote {destination}; set detector.model to it." if outcome.written else "No better, so nothing was written.")
+    print(
+        f"Wrote {destination}; set detector.model to it." if outcome.written else "No better, so nothing was written."
+    )
 
 
 def evaluate(
@@ -76,7 +81,9 @@ def evaluate(
     split: Annotated[str, typer.Option(help="Which part of the data set.")] = "val",
     frames: Annotated[int, typer.Option(min=1, max=100_000, help="How many to simulate.")] = 300,
     pictures: Annotated[Path | None, typer.Option(help="A folder for curves, confusion matrix and examples.")] = None,
-    checkpoint: Annotated[str | None, typer.Option(help="The model's weights, to add feature maps and Grad-CAM.")] = None,
+    checkpoint: Annotated[
+        str | None, typer.Option(help="The model's weights, to add feature maps and Grad-CAM.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Score a model through the same path as `detect`."""

@@ -59,13 +59,15 @@ def demo(
             status = supervisor.command("snapshot")
     answers = [message for second in history for message in second.messages if message["frame"] is not None]
     if answers:
-        late = history[len(history) // 2 :]
+        late, latency_ms = history[len(history) // 2 :], status["latency_ms"]["from_arrival"]["p50"]
         print(f"\nSimulated station, {len(answers)} frames:")
         print(f"  locked in {sum(message['state'] == 'locked' for message in answers)}")
         print(f"  steered in {sum(message['valid'] for message in answers)}")
-        print(f"  pointing error in the second half: {rms([e for s in late for e in s.errors_arcsec]):.2f} arcseconds RMS")
+        print(
+            f"  pointing error in the second half: {rms([e for s in late for e in s.errors_arcsec]):.2f} arcseconds RMS"
+        )
         print(f"  without us: {rms([e for s in late for e in s.uncorrected_arcsec]):.2f}")
-        print(f"  frame to correction: {status['latency_ms']['from_arrival']['p50']} ms, on the {status['model']['device']}")
+        print(f"  frame to correction: {latency_ms} ms, on the {status['model']['device']}")
     if seconds and not any(message["valid"] for message in answers):
         sys.exit("slr-tracker: the demo never steered")
 

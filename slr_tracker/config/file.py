@@ -48,7 +48,11 @@ def _hint(line: str) -> str:
         return "; write a Windows path in single quotes, as in 'C:\\frames'"
     if any(mark in line for mark in "“”‘’\xa0\N{MINUS SIGN}"):
         return "; the line has typographic quotes, minus signs or spaces: type plain ones"
-    return '; text needs quotes, numbers a decimal point and no unit, and switches are true or false' if "=" in line else ""
+    return (
+        "; text needs quotes, numbers a decimal point and no unit, and switches are true or false"
+        if "=" in line
+        else ""
+    )
 
 
 @contextmanager

@@ -11,7 +11,7 @@ _BLUR_PX = 1.5
 _SHORTEST_PX = 30
 _BODY_PX = 10
 _TIP_LEVEL = 0.2
-"""The tip is where the ridge has fallen to this share of what it is `_BODY_PX` further in, so flicker does not move it."""
+"""The tip is where the ridge has fallen to this share of what it is `_BODY_PX` further in, whatever the flicker."""
 
 
 class Beam(NamedTuple):
@@ -55,7 +55,9 @@ def _sky_plane(picture: np.ndarray) -> np.ndarray:
     return (plane[0] + np.median(above) + across + down).astype(np.float32)
 
 
-def _refine(smooth: np.ndarray, noise: float, beam: Beam, length_px: float, satellite_px: complex | None) -> Beam | None:
+def _refine(
+    smooth: np.ndarray, noise: float, beam: Beam, length_px: float, satellite_px: complex | None
+) -> Beam | None:
     along, across = np.arange(-round(length_px), 16), np.arange(-40, 41)
     places = beam.tip_px + beam.direction * (along[:, None] + 1j * across)
     x, y = places.real.astype(np.float32), places.imag.astype(np.float32)
@@ -71,7 +73,9 @@ def _refine(smooth: np.ndarray, noise: float, beam: Beam, length_px: float, sate
     if usable.sum() < _SHORTEST_PX - _BODY_PX:
         return None
     core = core[usable]
-    slope, offset = np.polyfit(along[usable], core @ across / core.sum(axis=1), 1, w=peaks[usable] / (core > 0).sum(axis=1))
+    slope, offset = np.polyfit(
+        along[usable], core @ across / core.sum(axis=1), 1, w=peaks[usable] / (core > 0).sum(axis=1)
+    )
 
     ridge = np.array([np.interp(offset + slope * step, across, row) for step, row in zip(along, strip, strict=True)])
     margin = ridge[_BODY_PX:] - _TIP_LEVEL * ridge[:-_BODY_PX]

@@ -29,7 +29,9 @@ class Description(NamedTuple):
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Of every pair, for rows of left, top, right, bottom."""
     first, second = first[:, None], second[None]
-    shared = (np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])).clip(0).prod(-1)
+    shared = (
+        (np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])).clip(0).prod(-1)
+    )
     areas = (first[..., 2:] - first[..., :2]).prod(-1) + (second[..., 2:] - second[..., :2]).prod(-1)
     return shared / np.maximum(areas - shared, 1e-9)
 
@@ -73,9 +75,14 @@ def decode(output: np.ndarray, min_score: float) -> np.ndarray:
     return np.column_stack([classes, output[:4, anchors].T, output[4 + classes, anchors]])
 
 
+def by_score(boxes: np.ndarray) -> np.ndarray:
+    return boxes[np.argsort(-boxes[:, 5], kind="stable")]
+
+
 def merge(boxes: np.ndarray, least_iou: float) -> np.ndarray:
     """Greedy suppression within each class. A kept box moves to the weighted mean of those it suppresses."""
-    boxes, kept = boxes[np.argsort(-boxes[:, 5], kind="stable")[:_MOST_CANDIDATES]], []
+    boxes = by_score(boxes)[:_MOST_CANDIDATES]
+    kept: list[list[float]] = []
     while len(boxes) and len(kept) < _MOST_BOXES:
         overlap = iou(boxes[:1, 1:5], boxes[:, 1:5])[0]
         same = (overlap > least_iou) & (boxes[:, 0] == boxes[0, 0])

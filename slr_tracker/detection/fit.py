@@ -98,9 +98,7 @@ def fit_width(image: np.ndarray, x: float, y: float, width_px: float, rounds: in
 
 
 @njit(cache=True)
-def probe_path(
-    ring: np.ndarray, scale: float, slots: np.ndarray, places_px: np.ndarray, width_px: float
-) -> np.ndarray:
+def probe_path(ring: np.ndarray, scale: float, slots: np.ndarray, places_px: np.ndarray, width_px: float) -> np.ndarray:
     """`probe` at one place in each of the frames `slots` of `ring`, as (frames, 3)."""
     found = np.empty((len(slots), 3))
     for k in range(len(slots)):

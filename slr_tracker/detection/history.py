@@ -87,7 +87,13 @@ class FrameHistory:
         self._ring.reshape(DEPTH_FRAMES, -1)[self._slots[:, None], index] = 0
 
     def fit(
-        self, place_px: np.ndarray, velocity_px_s: np.ndarray, width_px: float, frames: int, most: int, persistence: float
+        self,
+        place_px: np.ndarray,
+        velocity_px_s: np.ndarray,
+        width_px: float,
+        frames: int,
+        most: int,
+        persistence: float,
     ) -> Path:
         """Fit a path to the newest `frames`, then keep as many as it needs to be sure, up to `most`."""
         ages_s, frames = self.ages_s, min(frames, most)

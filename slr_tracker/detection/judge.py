@@ -8,7 +8,6 @@ import numpy as np
 from slr_tracker.imaging.tiles import cut, network_input
 
 
-
 class Network(Protocol):
     @property
     def tile_px(self) -> int: ...

@@ -84,7 +84,7 @@ class EvidenceStack:
         def sums(paths: np.ndarray) -> np.ndarray:
             return _best_sum(self._blocks, slots, paths, rows[0] * width, rows[1] * width).reshape(-1, width)
 
-        if frames == len(self._entries):
+        if frames == len(self._entries) and (frames < DEPTH_FRAMES or self._count % 3 == 0):
             unmoved = sums(np.zeros_like(shifts[:1]))
             variance = (_quiet_spread(unmoved) / _LEVELS) ** 2 / frames
             self.persistence += 0.3 * (max(variance - 1, 0) / (frames - 1) - self.persistence)
@@ -96,7 +96,9 @@ class EvidenceStack:
         districts = peaks // width // _DISTRICT_BINS * width + peaks % width // _DISTRICT_BINS
         for peak in peaks[np.sort(np.unique(districts, return_index=True)[1])[:most]].tolist():
             index = rows[0] * width + peak
-            velocity = velocities[self._blocks[slots, (index + shifts).clip(0, self._blocks.shape[1] - 1)].sum(1).argmax()]
+            velocity = velocities[
+                self._blocks[slots, (index + shifts).clip(0, self._blocks.shape[1] - 1)].sum(1).argmax()
+            ]
             middle_age_s = (self._entries[0].time_s - self._entries[_BLOCK_FRAMES - 1].time_s) / 2
             place = _BIN_PX * np.array(divmod(index, width)[::-1]) + velocity * middle_age_s
             proposals.append(Proposal(place, velocity, frames, best.take(peak) / noise))

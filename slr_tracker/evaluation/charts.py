@@ -54,7 +54,9 @@ def _draw_confusion(counts: np.ndarray, names: list[str]) -> Figure:
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for row, column in zip(*np.nonzero(counts), strict=True):
-        axes.text(column, row, f"{shares[row, column]:.2f}", ha="center", color="w" if shares[row, column] > 0.6 else "k")
+        axes.text(
+            column, row, f"{shares[row, column]:.2f}", ha="center", color="w" if shares[row, column] > 0.6 else "k"
+        )
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="true", ylabel="found")

@@ -18,7 +18,9 @@ _MAPS_SHOWN = 8
 
 def look_inside(network: Network, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For one tile of network input: the outputs of layers 0 and 1, and Grad-CAM at the finest input of the head."""
-    layers = network.to_stride_8[:2] if isinstance(network, GMFNet) else (network.to_stride_2, network.to_stride_4[0])
+    layers = (
+        list(network.to_stride_8)[:2] if isinstance(network, GMFNet) else [network.to_stride_2, network.to_stride_4[0]]
+    )
     seen: list[Tensor] = []
     hooks = [layer.register_forward_hook(lambda _layer, _inputs, output: seen.append(output)) for layer in layers]
     hooks.append(network.head.register_forward_pre_hook(lambda _head, inputs: seen.append(inputs[0][0])))
@@ -39,13 +41,18 @@ def draw_inside(weights: Path, cases: Sequence[Case], folder: Path) -> None:
     network, recipe, cases = checkpoint.network(), checkpoint.recipe, [case for case in cases if len(case.labels)]
     maps = Figure((1.2 * (1 + 2 * _MAPS_SHOWN), 1.3 * len(cases) + 0.5), layout="constrained")
     heats = Figure((2.5 * len(cases), 5.2), layout="constrained")
-    rows, columns = maps.subplots(len(cases), 1 + 2 * _MAPS_SHOWN, squeeze=False), heats.subplots(2, len(cases), squeeze=False).T
+    rows, columns = (
+        maps.subplots(len(cases), 1 + 2 * _MAPS_SHOWN, squeeze=False),
+        heats.subplots(2, len(cases), squeeze=False).T,
+    )
     for case, row, column in zip(cases, rows, columns, strict=True):
         x, y = (case.labels[0, 1:3] + case.labels[0, 3:5]) / 2
         tile = network_input(cut(prepare(case.pixels, recipe.input), x, y, recipe.tile_px)[0][None], recipe.input)[0]
         first, second, heat = look_inside(network, tile)
         grey, extent = tile.mean(axis=0), (0, 1, 1, 0)
-        for axes, picture in zip((*row, *column), (grey, *first[:_MAPS_SHOWN], *second[:_MAPS_SHOWN], grey, grey), strict=True):
+        for axes, picture in zip(
+            (*row, *column), (grey, *first[:_MAPS_SHOWN], *second[:_MAPS_SHOWN], grey, grey), strict=True
+        ):
             axes.imshow(picture, cmap="gray" if picture is grey else "viridis", extent=extent)
             axes.set_axis_off()
         column[1].imshow(heat, cmap="jet", alpha=0.5, interpolation="bilinear", extent=extent)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slr_tracker.detection.boxes import iou
+from slr_tracker.detection.boxes import by_score, iou
 
 IOU_STEPS = np.linspace(0.5, 0.95, 10)
 RECALL_STEPS = np.linspace(0, 1, 101)
@@ -15,8 +15,7 @@ RECALL_STEPS = np.linspace(0, 1, 101)
 class Scores:
     precision: float
     recall: float
-    best_score: float
-    """The threshold with the best F1, at which those two are quoted."""
+    """Both at the threshold with the best F1."""
     map50: float
     map50_95: float
     curves: dict[int, np.ndarray]
@@ -32,10 +31,6 @@ def match(overlap: np.ndarray, least: float) -> np.ndarray:
             taken[box] = offered.argmax()
             free[taken[box]] = False
     return taken
-
-
-def by_score(boxes: np.ndarray) -> np.ndarray:
-    return boxes[np.argsort(-boxes[:, 5], kind="stable")]
 
 
 def score_boxes(found: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> Scores:
@@ -54,13 +49,15 @@ def score_boxes(found: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> Sc
         right = np.cumsum(hit & own[:, None], axis=0)
         precision, recall = right / np.maximum(np.cumsum(own), 1)[:, None], right / np.count_nonzero(classes == kind)
         best_after = np.vstack([np.maximum.accumulate(precision[::-1])[::-1], np.zeros(len(IOU_STEPS))])
-        envelopes[int(kind)] = np.array([best_after[np.searchsorted(r, RECALL_STEPS), n] for n, r in enumerate(recall.T)])
+        envelopes[int(kind)] = np.array(
+            [best_after[np.searchsorted(r, RECALL_STEPS), n] for n, r in enumerate(recall.T)]
+        )
         precisions.append(precision[:, 0])
         recalls.append(recall[:, 0])
     if not envelopes or not len(boxes):
-        return Scores(0.0, 0.0, 0.0, 0.0, 0.0, {kind: curves[0] for kind, curves in envelopes.items()})
+        return Scores(0.0, 0.0, 0.0, 0.0, {kind: curves[0] for kind, curves in envelopes.items()})
     precision, recall = np.mean(precisions, axis=0), np.mean(recalls, axis=0)
     best = int((precision * recall / np.maximum(precision + recall, 1e-12)).argmax())
     averages = np.mean(list(envelopes.values()), axis=(0, 2))
     curves = {kind: curves[0] for kind, curves in envelopes.items()}
-    return Scores(*map(float, (precision[best], recall[best], boxes[best, 5], averages[0], averages.mean())), curves)
+    return Scores(float(precision[best]), float(recall[best]), float(averages[0]), float(averages.mean()), curves)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slr_tracker.config.settings import DetectorSettings
-from slr_tracker.detection.boxes import iou
+from slr_tracker.detection.boxes import by_score, iou
 from slr_tracker.errors import Refusal
-from slr_tracker.evaluation.metrics import Scores, by_score, match, score_boxes
+from slr_tracker.evaluation.metrics import Scores, match, score_boxes
 from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.simulation.scene import Renderer
 from slr_tracker.sources.labelled import load_data_set
@@ -42,7 +42,9 @@ class Evaluation(NamedTuple):
 def labelled_cases(network: OnnxNetwork, folder: Path, split: str) -> Iterator[Case]:
     classes, examples = load_data_set(folder, split)
     known = network.description.classes
-    numbers = np.array([known.index(name) if name in known else int(name) if name.isdigit() else len(known) for name in classes])
+    numbers = np.array(
+        [known.index(name) if name in known else int(name) if name.isdigit() else len(known) for name in classes]
+    )
     if numbers.max() >= len(known):
         raise Refusal(f"{folder}: its classes are {', '.join(classes)}, but the model's are {', '.join(known)}")
     return (Case(e.pixels(), np.column_stack([numbers[e.labels[:, 0].astype(int)], e.labels[:, 1:]])) for e in examples)
@@ -57,17 +59,25 @@ def simulated_cases(network: OnnxNetwork, count: int) -> Iterator[Case]:
         scene = random_still(rng, _FRAME_SHAPE)
         rendering = Renderer(scene, rng).render(0.0)
         sources = rendering.satellites + rendering.stars
-        rows = np.reshape([(*row, s.snr) for s in sources if (row := label(s, scene.psf.fwhm_px, 0, 0, _FRAME_SHAPE))], (-1, 6))
+        rows = np.reshape(
+            [(*row, s.snr) for s in sources if (row := label(s, scene.psf.fwhm_px, 0, 0, _FRAME_SHAPE))], (-1, 6)
+        )
         yield Case(rendering.pixels, rows[:, :5], rows[:, 5])
 
 
 def evaluate(network: OnnxNetwork, cases: Iterable[Case]) -> Evaluation:
     classes = network.description.classes
-    found, labels, errors_px, recalled, examples = [], [], [], [], []
+    found, labels, errors_px = [], [], []
+    recalled: list[tuple[float, bool]] = []
+    examples: list[tuple[Case, np.ndarray]] = []
     confusion, false_alarms = np.zeros((len(classes) + 1,) * 2, int), np.zeros(len(classes))
     for case in cases:
         rows = [
-            (classes.index(d.kind), *(np.array([-d.width, -d.height, d.width, d.height]) / 2 + (d.x, d.y) * 2 + 0.5), d.score)
+            (
+                classes.index(d.kind),
+                *(np.array([-d.width, -d.height, d.width, d.height]) / 2 + (d.x, d.y) * 2 + 0.5),
+                d.score,
+            )
             for d in network.detect(case.pixels, _LEAST_SCORE)
         ]
         found.append(by_score(np.reshape(rows, (-1, 6))))
@@ -107,5 +117,8 @@ def _centres(boxes: np.ndarray) -> np.ndarray:
 
 
 def as_text(figures: dict[str, Any]) -> str:
-    shown = {name: "  ".join(f"{k}: {v}" for k, v in value.items()) if isinstance(value, dict) else value for name, value in figures.items()}
+    shown = {
+        name: "  ".join(f"{k}: {v}" for k, v in value.items()) if isinstance(value, dict) else value
+        for name, value in figures.items()
+    }
     return "\n".join(f"{name:24}{value}" for name, value in shown.items() if value not in ("", None))

@@ -63,7 +63,9 @@ class Aim:
         if not self.obstacle and tip_px is None:
             self.obstacle = _NO_BEAM
         if not self.obstacle and not (0 <= self.place_px.real <= width - 1 and 0 <= self.place_px.imag <= height - 1):
-            self.obstacle = Obstacle(Reason.GEOMETRY, f"the aim point lies outside the frame of {geometry}; see optics.aim_px")
+            self.obstacle = Obstacle(
+                Reason.GEOMETRY, f"the aim point lies outside the frame of {geometry}; see optics.aim_px"
+            )
 
     @property
     def mismatch(self) -> Obstacle | None:
@@ -74,7 +76,9 @@ class Aim:
         assert isinstance(self._rebinning, Rebinning) and self.scale and self.place_px is not None
         move_px, zoom = place_px - self.place_px - self.scale.to_px(self.nudge_arcsec), self._rebinning.zoom
         self.nudge_arcsec = 0j
-        return {"trim_px": _rounded(complex(*optics.trim_px) + complex(move_px.real / zoom.real, move_px.imag / zoom.imag))}
+        return {
+            "trim_px": _rounded(complex(*optics.trim_px) + complex(move_px.real / zoom.real, move_px.imag / zoom.imag))
+        }
 
     def recalibrated(self, optics: OpticsSettings, scale: Scale) -> dict[str, Any]:
         """The change of settings that stores a scale measured on the present frames, and ties it to them."""

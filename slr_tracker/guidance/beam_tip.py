@@ -39,12 +39,16 @@ class BeamTip:
             picture, self._pictures = np.sort(self._pictures, axis=0)[2], []
             origin_px = complex(self._window[1].start, self._window[0].start)
             beam = find_beam(picture, None if satellite_px is None else satellite_px - origin_px)
-            self.following = beam is not None and self._follow(Beam(beam.tip_px + origin_px, beam.direction), satellite_px)
+            self.following = beam is not None and self._follow(
+                Beam(beam.tip_px + origin_px, beam.direction), satellite_px
+            )
 
     def _follow(self, beam: Beam, satellite_px: complex | None) -> bool:
         self._recent.append(beam.tip_px)
         middle_px = sum(self._recent) / len(self._recent)
-        steady = len(self._recent) == self._recent.maxlen and all(abs(tip - middle_px) < _AGREE_PX for tip in self._recent)
+        steady = len(self._recent) == self._recent.maxlen and all(
+            abs(tip - middle_px) < _AGREE_PX for tip in self._recent
+        )
         crowded = satellite_px is not None and abs(satellite_px - beam.tip_px) < _SATELLITE_REACH_PX
         if self.tip_px is None:
             if steady:

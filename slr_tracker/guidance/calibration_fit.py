@@ -10,7 +10,7 @@ import numpy as np
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
 
-_MEMORY = 6
+_MEMORY = 44
 """The target's own wander is whitened by predicting each residual from this many before it."""
 _DELAYS_S = (0.0, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
 _LAGS_S = (0.03, 0.15)
@@ -67,8 +67,10 @@ def fit_response(sent: OffsetHistory, seen: np.ndarray, refine: bool) -> Respons
 
     whitener = np.array([1.0, -0.8])
     best = min((attempt(*timing, whitener) for timing in itertools.product(_DELAYS_S, _LAGS_S)), key=lambda a: a[0])
-    for step_s in (0.04, 0.02, 0.01, 0.005, 0.002) if refine else ():
-        whitener = _whitener(best[2])
+    for step_s in (0.04, 0.02, 0.01, 0.005, 0.002, 0.001) if refine else ():
+        # A passing star spoils a frame now and then.
+        spoilt_px = _spoilt_px(best[2])
+        places_px, whitener = places_px - spoilt_px, _whitener(best[2] - spoilt_px)
         best = attempt(best[1].delay_s, best[1].lag_s, whitener)
         for _ in range(6):
             delay_s, lag_s = best[1].delay_s, best[1].lag_s
@@ -84,6 +86,13 @@ def fit_response(sent: OffsetHistory, seen: np.ndarray, refine: bool) -> Respons
 
 def _filtered(columns: np.ndarray, taps: np.ndarray) -> np.ndarray:
     return np.lib.stride_tricks.sliding_window_view(columns, len(taps), axis=0) @ taps[::-1]
+
+
+def _spoilt_px(residuals_px: np.ndarray) -> np.ndarray:
+    """For frames that lie far from the median of their neighbours, by how much; 0 for the rest."""
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(residuals_px, ((3, 3), (0, 0)), "edge"), 7, axis=0)
+    apart_px = residuals_px - np.median(around, axis=2)
+    return apart_px * (np.abs(apart_px) > 4 * np.quantile(np.abs(apart_px), 0.8))
 
 
 def _whitener(residuals_px: np.ndarray) -> np.ndarray:

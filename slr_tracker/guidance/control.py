@@ -29,6 +29,8 @@ class Sighting(NamedTuple):
     exposure_s: float
     scale: Scale | None
     aim_px: complex
+    shift_arcsec: complex
+    """How far point-ahead and nudges have moved the aim from the beam's axis."""
     look: Look | None
     stray_arcsec: complex
     """What the mount held beyond our model of it, by the station's reports."""
@@ -78,14 +80,16 @@ class Controller:
                 slack_px = self.proof.slack_arcsec / scale.arcsec_per_px
         if scale and before:
             # A time bias swings round with the axes near the zenith. That is known, so the filter is spared it.
-            carried = self.needed_arcsec
+            carried = error = self.needed_arcsec - before.shift_arcsec * self.ready
             if before.look and sighting.look:
-                carried = before.look.carry(carried, sighting.look)
-            self.mount_px += scale.to_px(applied - self._applied_arcsec - (carried - self.needed_arcsec))
+                carried = before.look.carry(error, sighting.look)
+            self.mount_px += scale.to_px(applied - self._applied_arcsec - (carried - error))
         self._applied_arcsec = self.needed_arcsec = applied
         return np.array([self.mount_px.real, self.mount_px.imag]), doubt_px, slack_px
 
-    def observe(self, track: Track, lock: Lock | None, steering: bool, limited: bool, largest_step_arcsec: float) -> Obstacle | None:
+    def observe(
+        self, track: Track, lock: Lock | None, steering: bool, limited: bool, largest_step_arcsec: float
+    ) -> Obstacle | None:
         """Call after the tracker has seen the frame. Returns a reason to hold or to disarm, if there is one."""
         assert self._sighting is not None
         time_s, scale = self._sighting.time_s, self._sighting.scale
@@ -110,15 +114,22 @@ class Controller:
         moved_px = self._steps.unexplained_px(lock, time_s, self.mount_px, 0.3 if proven else 1.0)
         moved_arcsec = (max(moved_px, track.jump_px) - own_step_px) * size
         if moved_arcsec > largest_step_arcsec:
-            return Obstacle(Reason.STEP, f"the target moved by {moved_arcsec:.0f} arcseconds that we did not command; resume")
+            return Obstacle(
+                Reason.STEP, f"the target moved by {moved_arcsec:.0f} arcseconds that we did not command; resume"
+            )
         held, wait_s = self._offsets.commanded_arcsec, 0.5 + 3 * self._offsets.settling_s
-        trusted_error = complex(error.real * proof.proven[0], error.imag * proof.proven[1])
-        if lock.seen and self._stuck.is_stuck(trusted_error, held, time_s, max(size, 2 * track.target.sigma_px * size), wait_s):
+        trusted_error = complex(error.real * proof.proven[0], error.imag * proof.proven[1]) * (not limited)
+        if lock.seen and self._stuck.is_stuck(
+            trusted_error, held, time_s, max(size, 2 * track.target.sigma_px * size), wait_s
+        ):
             return Obstacle(Reason.NOT_FOLLOWING, "corrections do not reduce the error; is the mount applying them?")
         if limited or not lock.seen or not (any(proof.proven) or proof.suspect):
             self._growth = GrowthWatch()
         elif self._growth.has_grown(abs(error), time_s, size, math.sqrt(lock.motion.seeing_px2) * size):
-            return Obstacle(Reason.RUNAWAY, f"the error has grown to {abs(error):.0f} arcseconds under our corrections; calibrate again")
+            return Obstacle(
+                Reason.RUNAWAY,
+                f"the error has grown to {abs(error):.0f} arcseconds under our corrections; calibrate again",
+            )
         return None
 
     def lead_s(self, interval_s: float) -> float:
@@ -148,12 +159,16 @@ class Controller:
             # Large moves are left unhurried, so that a slow mount does not overshoot.
             shortfall /= max(abs(shortfall) / (4 * scale.arcsec_per_px), 1) ** 2
             wanted += _HURRY * min(offsets.model.lag_s / interval_s, 1) * shortfall
-        error, settled_s = self.needed_arcsec - self._applied_arcsec, now_s + offsets.settling_s + sighting.exposure_s / 2
+        error, settled_s = (
+            self.needed_arcsec - self._applied_arcsec,
+            now_s + offsets.settling_s + sighting.exposure_s / 2,
+        )
         return self.proof.restrain(wanted, offsets.commanded_arcsec, error, lock, scale, settled_s)
 
     def learn_mount(self, lock: Lock, configured_delay_s: float) -> None:
         """Too slow for the path to the mount."""
         sighting = self._sighting
-        if self._mount_follows and any(self.proof.proven) and sighting and sighting.scale:
-            if self._mount_fit.improve(lock.motion, sighting.scale, sighting.exposure_s, configured_delay_s):
-                self._steps.forget()
+        if not (self._mount_follows and any(self.proof.proven) and sighting and sighting.scale):
+            return
+        if self._mount_fit.improve(lock.motion, sighting.scale, sighting.exposure_s, configured_delay_s):
+            self._steps.forget()

@@ -17,7 +17,9 @@ class Limits(NamedTuple):
     def for_target(cls, guidance: GuidanceSettings, names: list[str]) -> "Limits":
         keys = set(map(target_key, names))
         own = next((limits for name, limits in guidance.targets.items() if target_key(name) in keys), guidance)
-        return cls(own.max_offset_arcsec or guidance.max_offset_arcsec, own.max_rate_arcsec_s or guidance.max_rate_arcsec_s)
+        return cls(
+            own.max_offset_arcsec or guidance.max_offset_arcsec, own.max_rate_arcsec_s or guidance.max_rate_arcsec_s
+        )
 
     def apply(self, wanted_arcsec: complex, held_arcsec: complex, elapsed_s: float) -> tuple[complex, str | None]:
         """The allowed offset nearest to the one wanted, and which limit held it back."""

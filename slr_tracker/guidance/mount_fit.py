@@ -47,7 +47,9 @@ class MountFit:
             price = 1.0 if limited else _SPEED_PRICE
             slowest = _SLOWEST_PX_S * scale.arcsec_per_px
             trials = [model._replace(fastest_arcsec_s=peak * f) for f in factors if peak * f > slowest]
-            best = min([model, *trials], key=lambda trial: cost(trial) + price * (trial is not model)) if trials else model
+            best = (
+                min([model, *trials], key=lambda trial: cost(trial) + price * (trial is not model)) if trials else model
+            )
         if best is not model:
             then, now = (offsets.means_arcsec(motion.times_s, exposure_s, m) for m in (model, best))
             motion.move(scale.to_px(now - then))

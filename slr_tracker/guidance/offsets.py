@@ -55,7 +55,10 @@ class OffsetHistory:
 
     def means_arcsec(self, middles_s: np.ndarray, duration_s: float, model: MountModel) -> np.ndarray:
         """What would have been in force in many exposures, were the mount as in `model`."""
-        first = max(int(np.searchsorted(self._moves[: self._count, 0], middles_s[0] - duration_s - 2 * model.delay_s - 2)) - 1, 0)
+        first = max(
+            int(np.searchsorted(self._moves[: self._count, 0], middles_s[0] - duration_s - 2 * model.delay_s - 2)) - 1,
+            0,
+        )
         moves = self._moves[first : self._count].copy()
         _chain(moves, model.lag_s, model.fastest_arcsec_s)
         return _means(moves, *model, np.ascontiguousarray(middles_s), duration_s)
@@ -80,7 +83,9 @@ def _chain(moves: np.ndarray, lag_s: float, fastest: float) -> None:
 
 
 @njit(cache=True)
-def _mean(moves: np.ndarray, delay_s: float, lag_s: float, fastest: float, middle_s: float, duration_s: float) -> complex:
+def _mean(
+    moves: np.ndarray, delay_s: float, lag_s: float, fastest: float, middle_s: float, duration_s: float
+) -> complex:
     duration_s = max(duration_s, 1e-4)
     first_s = max(middle_s - delay_s - duration_s / 2, moves[0, 0])
     until_s, total = first_s + duration_s, 0j

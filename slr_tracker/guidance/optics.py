@@ -39,7 +39,9 @@ class Scale(NamedTuple):
     def rotation(self) -> np.ndarray:
         """The turn from pixels to the mount's axes, without scale or mirroring."""
         unit = self.per_x / abs(self.per_x)
-        return np.array([[unit.real, -unit.imag], [unit.imag, unit.real]]) @ np.diag([1, math.copysign(1, self.determinant)])
+        return np.array([[unit.real, -unit.imag], [unit.imag, unit.real]]) @ np.diag(
+            [1, math.copysign(1, self.determinant)]
+        )
 
     def to_sky(self, move_px: complex) -> complex:
         return self.per_x * move_px.real + self.per_y * move_px.imag
@@ -65,7 +67,9 @@ class Geometry(NamedTuple):
 
     def __str__(self) -> str:
         binned = f", binned {self.binning[0]} x {self.binning[1]}" if self.binning else ""
-        return f"{self.size_px[0]} x {self.size_px[1]} px{binned}" + (f", from {self.origin_px}" if self.origin_px else "")
+        return f"{self.size_px[0]} x {self.size_px[1]} px{binned}" + (
+            f", from {self.origin_px}" if self.origin_px else ""
+        )
 
 
 class Rebinning(NamedTuple):
@@ -100,7 +104,7 @@ def rebinning(old: Geometry, new: Geometry) -> Rebinning | Obstacle:
         abs(old.size_px[k] * old_bins[k] - new.size_px[k] * new_bins[k]) < max(old_bins[k], new_bins[k]) for k in (0, 1)
     )
     if not ((told_binning and told_origin) or (same_field and old_at == new_at)):
-        detail = f"the frames are {new}, but [optics] is for {old}; set the camera back, or change optics.frame_px and aim_px"
+        detail = f"the frames are {new}, but [optics] is for {old}; undo that, or set optics.frame_px and aim_px"
         return Obstacle(Reason.GEOMETRY, detail)
     shifts = ((old_at[k] - new_at[k] + (old_bins[k] - new_bins[k]) / 2) / new_bins[k] for k in (0, 1))
     return Rebinning(complex(old_bins[0] / new_bins[0], old_bins[1] / new_bins[1]), complex(*shifts))

@@ -17,13 +17,13 @@ _MOST_LOOKS = 4
 _SLOW_MOUNT_S = 0.6
 """How much longer a step that has only partly shown is waited for."""
 _SETTLED_STEPS, _SETTLED_PX = 6, 1.5
-_FOLLOWS, _WRONG_WAY = 0.8, 1.2
+_FOLLOWS, _WRONG_WAY = 0.8, 1.05
 _AXES = (1 + 0j, 1j)
 
 
 @dataclass
 class _Shortfall:
-    """The share of our steps that did not show in the picture: 0 if it follows, 1 if not, 2 if it goes the wrong way."""
+    """The share of our steps that the picture lacks: 0 if it follows, 1 if not, 2 if it goes the wrong way."""
 
     weight: float = 1e-9
     total: complex = 0j
@@ -98,7 +98,9 @@ class Proof:
         careful = self._trial.goal_arcsec if self._trial else held
         return complex((wanted if self.proven[0] else careful).real, (wanted if self.proven[1] else careful).imag)
 
-    def observe(self, lock: Lock, snr: float, scale: Scale, time_s: float, held_arcsec: complex, settling_s: float) -> None:
+    def observe(
+        self, lock: Lock, snr: float, scale: Scale, time_s: float, held_arcsec: complex, settling_s: float
+    ) -> None:
         trial = self._trial
         if trial is None:
             return
@@ -114,15 +116,27 @@ class Proof:
         missed = scale.to_sky(complex(*(lock.measurement.place_px - expected_px)))
         variance_px2, size = lock.measurement.variance_px2 + lock.motion.seeing_px2, scale.arcsec_per_px
         if time_s < trial.settled_s + _SLOW_MOUNT_S and trial.step_arcsec and not trial.misses:
-            short, doubt = (missed / trial.step_arcsec).real, math.sqrt(doubt_px2 + variance_px2) * size / abs(trial.step_arcsec)
-            if max(0.25, 2 * doubt) < short < 1.3:
+            short, doubt = (
+                (missed / trial.step_arcsec).real,
+                math.sqrt(doubt_px2 + variance_px2) * size / abs(trial.step_arcsec),
+            )
+            opposed = any(
+                (missed / axis).real * (own := (trial.step_arcsec / axis).real) > 1.5 * own**2 + size**2
+                for axis in _AXES
+            )
+            if max(0.25, 2 * doubt) < short and not opposed:
                 return
         trial.misses.append((missed, variance_px2))
         count = len(trial.misses)
         noise_px2 = sum(variance for _, variance in trial.misses) / count**2
         if count < _MOST_LOOKS and noise_px2 > max(doubt_px2, (0.2 * abs(trial.step_arcsec) / size) ** 2):
             return
-        self._judge(trial.step_arcsec, sum(missed for missed, _ in trial.misses) / count, (doubt_px2 + noise_px2) * size**2, size)
+        self._judge(
+            trial.step_arcsec,
+            sum(missed for missed, _ in trial.misses) / count,
+            (doubt_px2 + noise_px2) * size**2,
+            size,
+        )
         self._trial = None
 
     def _judge(self, step: complex, missed: complex, variance: float, arcsec_per_px: float) -> None:
@@ -134,6 +148,6 @@ class Proof:
             # The steps together also show a picture that is turned, which one axis alone does not.
             straight = abs(self._overall.share.imag) < 0.4 + self._overall.error
             shown = shortfall.error < 0.5 and abs(shortfall.share) + 1.3 * shortfall.error < _FOLLOWS
-            # Steps too small to show singly still prove the sign, if they stay small: the wrong way, each would be half as large again.
+            # Steps too small to show still prove the sign by staying small: the wrong way, they would grow.
             small = len(shortfall.steps) == _SETTLED_STEPS and max(shortfall.steps) < _SETTLED_PX * arcsec_per_px
             self.proven[n] |= straight and (shown or (small and shortfall.error < 1 and shortfall.share.real < 0.6))

@@ -49,7 +49,9 @@ class Station:
         for earlier_s, earlier in reversed(self._strays):
             if earlier_s <= time_s:
                 between = earlier_s > -math.inf and later_s > earlier_s
-                return earlier + (later - earlier) * (time_s - earlier_s) / (later_s - earlier_s) if between else earlier
+                return (
+                    earlier + (later - earlier) * (time_s - earlier_s) / (later_s - earlier_s) if between else earlier
+                )
             later_s, later = earlier_s, earlier
         return later
 

@@ -122,7 +122,9 @@ class Steering:
                     return self.why
         if self.routine and self._goal_arcsec is None:
             routine = self.routine
-            wanted = routine.wanted_arcsec(now_s, held, along) if isinstance(routine, Scan) else routine.wanted_arcsec(now_s)
+            wanted = (
+                routine.wanted_arcsec(now_s, held, along) if isinstance(routine, Scan) else routine.wanted_arcsec(now_s)
+            )
             if wanted is not None:
                 return wanted
             self._wind_up(None)

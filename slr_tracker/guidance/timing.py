@@ -97,7 +97,11 @@ class FrameClock:
         age_s = (frame.arrived_ns - middle_ns - half_ns) / _SECOND_NS
         if age_s < -max(0.02, 0.1 * frame.exposure_s):
             explained = source.stamp != "end" and -age_s < 1.1 * frame.exposure_s + 0.02
-            cure = 'if the stamp marks its end or middle, say so in source.stamp' if explained else "synchronise the clocks"
+            cure = (
+                "if the stamp marks its end or middle, say so in source.stamp"
+                if explained
+                else "synchronise the clocks"
+            )
             return f"the exposure ends {-age_s:.3f} s in the future; {cure}, {_USE_ARRIVAL}"
         if age_s > max(1.0, self.patience_s):
             return f"the frame is stamped {age_s:.1f} s before it came; synchronise the clocks, {_USE_ARRIVAL}"

@@ -56,15 +56,20 @@ class GrowthWatch:
 
 
 class StuckWatch:
-    """The controller leaves no lasting error. One that outlives corrections many times its size shows a mount at rest."""
+    """Control leaves no lasting error. One that outlives corrections many times its size shows a stuck mount."""
 
     def __init__(self) -> None:
         self._since: tuple[float, complex, complex] | None = None
 
-    def is_stuck(self, error_arcsec: complex, held_arcsec: complex, time_s: float, least_arcsec: float, wait_s: float) -> bool:
+    def is_stuck(
+        self, error_arcsec: complex, held_arcsec: complex, time_s: float, least_arcsec: float, wait_s: float
+    ) -> bool:
         if self._since is None or abs(self._since[1]) < least_arcsec or (error_arcsec / self._since[1]).real < 0.6:
             self._since = time_s, error_arcsec, held_arcsec
             return False
         since_s, error_then, held_then = self._since
         pushed_arcsec = ((held_arcsec - held_then) / error_then).real * abs(error_then)
-        return time_s - since_s > wait_s and pushed_arcsec > 4 * abs(error_arcsec) + _GROWTH_ARCSEC
+        if time_s - since_s > wait_s and pushed_arcsec > 4 * abs(error_arcsec) + _GROWTH_ARCSEC:
+            return True
+        # A mount at rest may have been learnt as a very slow one, which is not pushed so hard.
+        return time_s - since_s > 8 * wait_s and abs(error_arcsec) > max(abs(error_then), 4 * least_arcsec)

@@ -29,7 +29,9 @@ class SensorCorrections:
     def check(self, shape: tuple[int, ...]) -> None:
         for key, frame in (("camera.dark", self.dark), ("camera.flat", self.gain)):
             if frame is not None and frame.shape != shape:
-                raise Refusal(f"the frame is {shape[1]} x {shape[0]} px but {key} is {frame.shape[1]} x {frame.shape[0]}")
+                raise Refusal(
+                    f"the frame is {shape[1]} x {shape[0]} px but {key} is {frame.shape[1]} x {frame.shape[0]}"
+                )
 
     def apply(self, pixels: np.ndarray, window: tuple[slice, slice] = WHOLE) -> np.ndarray:
         pixels = pixels[window]

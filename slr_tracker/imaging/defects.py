@@ -59,7 +59,7 @@ class Defects:
 
 
 def _clustered(significance: np.ndarray, width_px: float | None) -> np.ndarray:
-    """Pixels in groups of up to four, which hold each other up but leave the median of their nine at the sky's level."""
+    """Pixels in groups of up to four, which hold each other up but not the median of their nine."""
     index = np.flatnonzero(significance > SPIKE_SIGMAS)
     median = cv2.medianBlur(significance, 3).take(index)
     # No spot's peak is higher over that median than this, allowing for a satellite sharper than the stars.

@@ -100,7 +100,8 @@ def _mean_of_neighbours(grid: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=64)
 def _interpolation(length_px: int, count: int, extrapolate: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For every pixel along one side: the cell before, the cell after and the weight of the latter."""
-    place = (np.arange(length_px) - (length_px - 1) / 2) / CELL_PX + (count - 1) / 2
+    _, first_px, size_px = _cells(length_px, CELL_PX)
+    place = (np.arange(length_px) - first_px - (size_px - 1) / 2) / CELL_PX
     before = np.clip(np.floor(place), 0, max(count - 2, 0)).astype(np.intp)
     weight = (place - before).astype(np.float32)
     return before, np.minimum(before + 1, count - 1), weight if extrapolate else weight.clip(0, 1)

@@ -13,7 +13,6 @@ from slr_tracker.networks.blocks import Bottleneck, ConvBlock, CrossStage, Pyram
 from slr_tracker.networks.head import Head, Prediction
 
 
-
 class GMConv(nn.Module):
     """Four offset strips form a pinwheel that samples densely at the centre, as a Gaussian spot does."""
 
@@ -115,7 +114,9 @@ class GMFNet(nn.Module):
         self.attention = CrossFeatureAttention(64, 128, 256) if cfa else None
         self.has_p4_head = keep_p4 or not cfa
         self.up_to_p2 = stage(96, 32) if fine_head else None
-        strides_px = [stride for stride, used in ((4, fine_head), (8, True), (16, self.has_p4_head), (32, True)) if used]
+        strides_px = [
+            stride for stride, used in ((4, fine_head), (8, True), (16, self.has_p4_head), (32, True)) if used
+        ]
         self.head = Head([8 * stride for stride in strides_px], strides_px, classes)
 
     def forward(self, x: Tensor, finest_only: bool = False) -> Prediction:

@@ -26,7 +26,10 @@ class DetailConv(Foldable):
         central = central - functional.pad(central.sum(2, keepdim=True), (4, 4))
         angular = angular - angular[..., _TURNED_CLOCKWISE]
         sides = central.new_tensor([1, 0, -1])
-        horizontal, vertical = self.horizontal.weight[..., None] * sides, self.vertical.weight[..., None, :] * sides[:, None]
+        horizontal, vertical = (
+            self.horizontal.weight[..., None] * sides,
+            self.vertical.weight[..., None, :] * sides[:, None],
+        )
         return [central.unflatten(2, (3, 3)), angular.unflatten(2, (3, 3)), horizontal, vertical]
 
     def _summed(self) -> tuple[Tensor, Tensor]:

@@ -57,14 +57,20 @@ class Head(nn.Module):
         side_bias = -torch.arange(BINS, dtype=torch.float32).repeat(4)
         self.sides = nn.ModuleList(_branch(side_layers(inputs, box_width), box_width, side_bias) for inputs in channels)
         self.classes = nn.ModuleList(
-            _branch(class_layers(inputs, class_width), class_width, torch.full((classes,), math.log(5 / classes / (640 / stride) ** 2)))
+            _branch(
+                class_layers(inputs, class_width),
+                class_width,
+                torch.full((classes,), math.log(5 / classes / (640 / stride) ** 2)),
+            )
             for inputs, stride in zip(channels, strides_px, strict=True)
         )
 
     def forward(self, levels: Sequence[Tensor]) -> Prediction:
         """`levels` may stop short of the coarser ones."""
         sides, classes, anchors, strides = [], [], [], []
-        for x, stride, side_branch, class_branch in zip(levels, self.strides_px, self.sides, self.classes, strict=False):
+        for x, stride, side_branch, class_branch in zip(
+            levels, self.strides_px, self.sides, self.classes, strict=False
+        ):
             sides.append(side_branch(x).flatten(2))
             classes.append(class_branch(x).flatten(2))
             rows, columns = ((torch.arange(size, device=x.device) + 0.5) * stride for size in x.shape[2:])

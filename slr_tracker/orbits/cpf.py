@@ -11,6 +11,8 @@ from slr_tracker.orbits.prediction import DAY_NS, UNIX_EPOCH_MJD, Prediction
 
 _POINTS = 10
 _FRAME_FIELD = 19
+_Row = tuple[int, int, float, float, float]
+"""Time, leap flag and position."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +53,8 @@ class Table(Prediction):
 
 def parse_cpf(text: str, origin: str) -> list[Prediction]:
     tables: list[Prediction] = []
-    name, numbers, rows = None, None, []
+    rows: list[_Row] = []
+    name, numbers = None, None
     for number, line in enumerate(text.splitlines(), 1):
         fields = line.split()
         kind = fields[0].upper() if fields else ""
@@ -86,7 +89,7 @@ def _name(fields: list[str]) -> str:
     return fields[8 + version]
 
 
-def _position(fields: list[str], previous_ns: int | None) -> tuple[int, int, float, float, float]:
+def _position(fields: list[str], previous_ns: int | None) -> _Row:
     if int(fields[1]) != 0:
         raise ValueError("transmit and receive legs (Moon, transponders) are not supported")
     utc_ns = (int(fields[2]) - UNIX_EPOCH_MJD) * DAY_NS + round(float(fields[3]) * 1e9)
@@ -98,7 +101,7 @@ def _position(fields: list[str], previous_ns: int | None) -> tuple[int, int, flo
     return utc_ns, int(fields[4]), x, y, z
 
 
-def _table(origin: str, name: str, numbers: tuple[str, ...], rows: list[tuple[int, int, float, float, float]]) -> Table:
+def _table(origin: str, name: str, numbers: tuple[str, ...], rows: list[_Row]) -> Table:
     return Table(
         origin=origin,
         name=name,

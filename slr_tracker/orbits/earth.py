@@ -15,7 +15,9 @@ _J2000_NS = 946_728_000_000_000_000
 def site_position_m(latitude_deg: float, longitude_deg: float, height_m: float) -> tuple[np.ndarray, np.ndarray]:
     """The Earth-fixed position of a place on the WGS 84 ellipsoid, and the direction of its zenith."""
     latitude, longitude = math.radians(latitude_deg), math.radians(longitude_deg)
-    up = np.array([math.cos(latitude) * math.cos(longitude), math.cos(latitude) * math.sin(longitude), math.sin(latitude)])
+    up = np.array(
+        [math.cos(latitude) * math.cos(longitude), math.cos(latitude) * math.sin(longitude), math.sin(latitude)]
+    )
     normal_m = RADIUS_M / math.sqrt(1 - _ECCENTRICITY_SQUARED * up[2] ** 2)
     return up * (np.array([1, 1, 1 - _ECCENTRICITY_SQUARED]) * normal_m + height_m), up
 
@@ -35,7 +37,9 @@ def is_sunlit(positions_m: np.ndarray, utc_ns: np.ndarray) -> np.ndarray:
     anomaly = np.radians(357.528 + 0.9856003 * days)
     longitude = np.radians(280.460 + 0.9856474 * days + 1.915 * np.sin(anomaly) + 0.020 * np.sin(2 * anomaly))
     tilt = np.radians(23.439 - 4e-7 * days)
-    equatorial = (np.cos(longitude) + 1j * np.cos(tilt) * np.sin(longitude)) * np.exp(-1j * sidereal_angle_rad(utc_ns, 0))
+    equatorial = (np.cos(longitude) + 1j * np.cos(tilt) * np.sin(longitude)) * np.exp(
+        -1j * sidereal_angle_rad(utc_ns, 0)
+    )
     sun = np.column_stack([equatorial.real, equatorial.imag, np.sin(tilt) * np.sin(longitude)])
     toward_m = (positions_m * sun).sum(axis=1)
     return (toward_m > 0) | ((positions_m**2).sum(axis=1) - toward_m**2 > RADIUS_M**2)

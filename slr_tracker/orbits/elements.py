@@ -31,7 +31,9 @@ class Elements(Prediction):
             raise self.refusal(self.fault)
         age_days = abs(utc_ns - self.first_ns) / DAY_NS
         if age_days > max_age_days:
-            raise self.refusal(f"is stale: its epoch is {age_days:.1f} days away, and orbits.max_age_days is {max_age_days:g}")
+            raise self.refusal(
+                f"is stale: its epoch is {age_days:.1f} days away, and orbits.max_age_days is {max_age_days:g}"
+            )
         self.positions_m(np.array([utc_ns]), 0.0)
 
     def positions_m(self, utc_ns: np.ndarray, ut1_minus_utc_s: float) -> np.ndarray:
@@ -43,7 +45,9 @@ class Elements(Prediction):
         days, rest_ns = np.divmod(utc_ns, DAY_NS)
         errors, teme_km, _ = satellite.sgp4_array(days + _UNIX_EPOCH_JD, rest_ns / DAY_NS)
         if errors.any() or not np.isfinite(teme_km).all():
-            raise self.refusal(f"cannot be propagated: {SGP4_ERRORS.get(int(errors.max()), 'the result is not a number')}")
+            raise self.refusal(
+                f"cannot be propagated: {SGP4_ERRORS.get(int(errors.max()), 'the result is not a number')}"
+            )
         turned = (teme_km[:, 0] + 1j * teme_km[:, 1]) * np.exp(-1j * sidereal_angle_rad(utc_ns, ut1_minus_utc_s))
         return 1000 * np.column_stack([turned.real, turned.imag, teme_km[:, 2]])
 

@@ -59,7 +59,11 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
 
 
 def _elements(record: dict[str, str], origin: str) -> Elements:
-    for key, supported in (("MEAN_ELEMENT_THEORY", ("SGP4", "SGP/SGP4")), ("TIME_SYSTEM", ("UTC",)), ("REF_FRAME", ("TEME",))):
+    for key, supported in (
+        ("MEAN_ELEMENT_THEORY", ("SGP4", "SGP/SGP4")),
+        ("TIME_SYSTEM", ("UTC",)),
+        ("REF_FRAME", ("TEME",)),
+    ):
         if (record.get(key) or supported[0]).upper() not in supported:
             raise ValueError(f"{key} is {record[key]}; only {supported[0]} is supported")
 
@@ -76,7 +80,9 @@ def _elements(record: dict[str, str], origin: str) -> Elements:
     def angle_rad(key: str) -> float:
         return math.radians(number(key, -360, 360))
 
-    catalogue_number = re.sub(r"\.0+$", "", record.get("NORAD_CAT_ID") or record.get("OBJECT_ID") or record["OBJECT_NAME"])
+    catalogue_number = re.sub(
+        r"\.0+$", "", record.get("NORAD_CAT_ID") or record.get("OBJECT_ID") or record["OBJECT_NAME"]
+    )
     if not re.fullmatch(r"[\w -]+", catalogue_number):
         raise ValueError(f"NORAD_CAT_ID is {catalogue_number[:40]!r}; it should be a whole number without separators")
     epoch_ns = _epoch_ns(record["EPOCH"])

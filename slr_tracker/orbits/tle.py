@@ -11,7 +11,7 @@ from slr_tracker.orbits.prediction import DAY_NS, Prediction
 
 _LINE_LENGTH = 69
 _LONGEST_NAME = 26
-LINE = re.compile(r"[12] +[0-9A-Z]{1,5}[A-Z ] .*\.\d")
+LINE = re.compile(r"[12] +[0-9A-Z]{1,5}[A-Z]? .*\.\d")
 # The checksum does not notice shifted columns, and the library would read them without complaint.
 _COLUMNS = re.compile(
     r"1 .{16}\d\d[ \d]{3}\.\d{8} .\.\d{8} .[ \d]{5}.\d .[ \d]{5}.\d .{6}\d"
@@ -35,7 +35,9 @@ def parse_tle(text: str, origin: str) -> list[Prediction]:
 
 def _elements(first: str, second: str, name: str, origin: str, number: int) -> Elements:
     if not (first + second).isascii() or not _COLUMNS.fullmatch(first + second) or first[2:7] != second[2:7]:
-        raise Refusal(f"{origin}: line {number}: the element set is cut short or its columns have shifted; copy it again")
+        raise Refusal(
+            f"{origin}: line {number}: the element set is cut short or its columns have shifted; copy it again"
+        )
     satellite = Satrec.twoline2rv(first, second)
     epoch_ns = round(satellite.jdsatepoch - 2440587.5) * DAY_NS + round(satellite.jdsatepochF * DAY_NS)
     intact = all(compute_checksum(line) == int(line[-1]) for line in (first, second))

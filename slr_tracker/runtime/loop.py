@@ -74,7 +74,9 @@ class Loop:
         frames, control = self._source.waitable, self._control.fileno()
         reports = self._reports.subscriber.socket() if self._reports else None
         wait_ms = max(self._sent_s + HEARTBEAT_S - time.monotonic(), 0) * 1000
-        ready = dict(zmq.zmq_poll([(s, zmq.POLLIN) for s in (frames, control, reports) if s is not None], int(wait_ms) + 1))
+        ready: dict[Any, int] = dict(
+            zmq.zmq_poll([(s, zmq.POLLIN) for s in (frames, control, reports) if s is not None], int(wait_ms) + 1)
+        )
         # Orders to stop come before the frame that they may forbid steering on.
         if control in ready:
             self._serve()

@@ -48,8 +48,17 @@ class OnnxNetwork:
             return single_frame.detect(pixels, self, min_score)
         model = self.description
         return [
-            Detection((left + right - 1) / 2, (top + bottom - 1) / 2, right - left, bottom - top, score, model.classes[int(kind)])
-            for kind, left, top, right, bottom, score in find_boxes(prepare(pixels, model.input), self, model, min_score).tolist()
+            Detection(
+                (left + right - 1) / 2,
+                (top + bottom - 1) / 2,
+                right - left,
+                bottom - top,
+                score,
+                model.classes[int(kind)],
+            )
+            for kind, left, top, right, bottom, score in find_boxes(
+                prepare(pixels, model.input), self, model, min_score
+            ).tolist()
         ]
 
     @property

@@ -29,7 +29,9 @@ class Meter:
             interval_ns = (arrivals[-1] - arrivals[0]) / (len(arrivals) - 1)
             rate_hz = 1e9 / interval_ns if now_ns - arrivals[-1] < max(3 * interval_ns, 1e9) else 0.0
         latency: dict[str, Any] = {}
-        for name, row in zip(("from_arrival", "from_exposure"), np.sort(self._latencies_ms[:, : self._count]), strict=True):
+        for name, row in zip(
+            ("from_arrival", "from_exposure"), np.sort(self._latencies_ms[:, : self._count]), strict=True
+        ):
             latency[name] = {f"p{p}": round(float(row[len(row) * p // 100]), 3) if len(row) else None for p in (50, 99)}
         return {"frames": {"processed": self._count, "rate_hz": round(rate_hz, 2)}, "latency_ms": latency}
 

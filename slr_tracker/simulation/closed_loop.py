@@ -24,7 +24,9 @@ class Moment(NamedTuple):
 
 
 class ClosedLoop:
-    def __init__(self, pipeline: Pipeline, station: SimulatedStation, interval_s: float, start_ns: int = START_NS) -> None:
+    def __init__(
+        self, pipeline: Pipeline, station: SimulatedStation, interval_s: float, start_ns: int = START_NS
+    ) -> None:
         self.pipeline, self.station, self.interval_s, self.start_ns = pipeline, station, interval_s, start_ns
         self.time_s, self._frames, self._start_s = 0.0, 0, 0.0
         self.is_lost: Callable[[int], bool] = lambda frame: False

@@ -39,7 +39,9 @@ class Mount:
                 self.goal_arcsec = self._orders.popleft()[1]
             step = (self.goal_arcsec - self._motor_arcsec) * -math.expm1(-_TICK_S / max(drive.lag_s, 1e-6))
             self._motor_arcsec += _clipped(step, drive.fastest_arcsec_s * _TICK_S)
-            positions.append(self._motor_arcsec + _clipped(positions[-1] - self._motor_arcsec, drive.backlash_arcsec / 2))
+            positions.append(
+                self._motor_arcsec + _clipped(positions[-1] - self._motor_arcsec, drive.backlash_arcsec / 2)
+            )
         return positions[tick]
 
 
@@ -55,7 +57,10 @@ def random_wander(rng: np.random.Generator, start_arcsec: float = 15.0, shake: f
     for _ in range(2):
         sway_s = rng.uniform(0.6, 1.4)
         axis = [(rng.uniform(5, 15), rng.uniform(90, 200))]
-        axis += [(shake * rng.uniform(1, 3.5), rng.uniform(3, 10)), (shake * rng.uniform(0.5, 1.5), rng.uniform(1, 2.5))]
+        axis += [
+            (shake * rng.uniform(1, 3.5), rng.uniform(3, 10)),
+            (shake * rng.uniform(0.5, 1.5), rng.uniform(1, 2.5)),
+        ]
         axis += [(shake * 0.17, sway_s / (1 + 0.04 * rng.standard_t(3))) for _ in range(16)]
         lines.append(axis)
     amplitudes, periods_s = np.moveaxis(np.array(lines), 2, 0)

@@ -44,7 +44,7 @@ def random_sensor(rng: np.random.Generator, shape: tuple[int, int], sky_e: float
         vignetting=sometimes(0.5, rng.uniform(0, 0.5)),
         hot_share=sometimes(0.8, log_uniform(rng, 1e-4, 2e-2)),
         hot_clusters=rng.uniform(0, 0.3),
-        bad_columns=int(sometimes(0.25, rng.integers(1, 4))),
+        bad_columns=int(sometimes(0.25, rng.uniform(1, 4))),
         banding_e=sometimes(0.3, rng.uniform(0, 0.5) * noise_e),
         correlation=sometimes(0.35, rng.uniform(0, 0.2)),
         hits_per_frame=sometimes(0.5, log_uniform(rng, 10, 300) * shape[0] * shape[1] / 1e6),

@@ -49,7 +49,7 @@ def read_pictures(path: Path, keep_colour: bool = False) -> Iterator[Picture]:
 def _read_plain(path: Path, keep_colour: bool) -> Picture:
     content = read_bytes(path, 2_000_000_000)
     if content.startswith(b"\x89PNG") and len(content) >= 24:
-        check_size(*struct.unpack(">II", content[16:24])[::-1], str(path))
+        check_size(struct.unpack(">II", content[16:24])[::-1], str(path))
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     try:
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
@@ -57,7 +57,9 @@ def _read_plain(path: Path, keep_colour: bool) -> Picture:
         pixels = None
     if pixels is None:
         raise Refusal(f"{path}: not a picture, or cut short")
-    check_size(*pixels.shape[:2], str(path))
+    check_size(pixels.shape, str(path))
     if pixels.ndim == 3:
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if keep_colour else pixels[..., :3].mean(axis=2, dtype=np.float32)
+        pixels = (
+            cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if keep_colour else pixels[..., :3].mean(axis=2, dtype=np.float32)
+        )
     return Picture(pixels)

@@ -29,11 +29,14 @@ warnings.simplefilter("ignore", AstropyWarning)
 def read_fits(path: Path) -> Iterator[Picture]:
     try:
         with path.open("rb") as file, fits.open(file, memmap=False) as units:
-            unit = next((unit for unit in units if unit.is_image and len(getattr(unit, "shape", ())) >= 2 and all(unit.shape)), None)
+            unit = next(
+                (unit for unit in units if unit.is_image and len(getattr(unit, "shape", ())) >= 2 and all(unit.shape)),
+                None,
+            )
             if unit is None:
                 raise Refusal(f"{path}: holds no image")
             *planes, height, width = unit.shape
-            check_size(height, width, str(path))
+            check_size((height, width), str(path))
             first = _describe(ChainMap(unit.header, units[0].header))
             if not planes:
                 yield first._replace(pixels=unit.data)
@@ -63,7 +66,9 @@ def _describe(header: Mapping[str, Any]) -> Picture:
     binning = (int(across), int(down)) if across and down and min(across, down) >= 1 else None
     left, top = _number(header, "XORGSUBF"), _number(header, "YORGSUBF")
     # These two cards count binned pixels.
-    origin_px = (int(left) * binning[0], int(top) * binning[1]) if binning and left is not None and top is not None else None
+    origin_px = (
+        (int(left) * binning[0], int(top) * binning[1]) if binning and left is not None and top is not None else None
+    )
     return Picture(np.empty(0), _start_ns(header, exposure_s), exposure_s, binning, origin_px)
 
 
@@ -85,7 +90,9 @@ def _start_ns(header: Mapping[str, Any], exposure_s: float) -> int | None:
             text = "19{2}-{1}-{0}".format(*old_style.groups())
         if ":" not in text:
             # A date alone would read as midnight.
-            clock = next((str(header[k]).strip() for k in ("TIME-OBS", "UT", "OBSSTART") if ":" in str(header.get(k))), "")
+            clock = next(
+                (str(header[k]).strip() for k in ("TIME-OBS", "UT", "OBSSTART") if ":" in str(header.get(k))), ""
+            )
             text = f"{text}T{clock}"
         try:
             return parse_time(text) - round((ahead_s + after_start_s) * 1e9)
@@ -95,7 +102,7 @@ def _start_ns(header: Mapping[str, Any], exposure_s: float) -> int | None:
 
 
 def is_unfinished(path: Path) -> bool:
-    """Whether a plain FITS file still lacks pixels. One made at full size and filled afterwards would open without error."""
+    """Whether a plain FITS file still lacks pixels. One made at full size, to be filled later, opens without error."""
     try:
         with path.open("rb") as file:
             if file.read(6) != b"SIMPLE":

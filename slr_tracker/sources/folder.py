@@ -1,6 +1,5 @@
 """A watched folder. Each new file is read once, when it is whole; what was there before is never read."""
 
-
 import socket
 import threading
 import time

@@ -43,18 +43,22 @@ def load_data_set(folder: Path, split: str) -> DataSet:
         raise Refusal(f"{folder}: no such folder")
     lines, parse, classes = _layout(folder, split)
     pictures = [(path, list(_rows(path, own_lines, parse))) for path, own_lines in lines.items()]
-    names = {row[0] for _, rows in pictures for row in rows}
+    names = {row[0] for _, rows in pictures for _, row in rows}
     if not names:
         raise Refusal(f"{folder}: no labels were found for the pictures of {split!r}")
     if not all(name.isdigit() for name in names):
         classes = classes or sorted(names)
     elif not classes:
         classes = [str(n) for n in range(max(map(int, names)) + 1)]
-    numbers = {str(n): n for n in range(len(classes))} | {name: n for n, name in enumerate(classes) if not name.isdigit()}
-    for path, rows in pictures:
-        if unknown := [row[0] for row in rows if row[0] not in numbers]:
-            raise Refusal(f"{path}: has a label of class {unknown[0]}, but the classes are {', '.join(classes)}")
-    examples = [Example(path, np.reshape([(numbers[r[0]], *r[1:]) for r in rows], (-1, 5))) for path, rows in pictures]
+    numbers = {str(n): n for n in range(len(classes))} | {
+        name: n for n, name in enumerate(classes) if not name.isdigit()
+    }
+    for place, (name, *_) in (placed for _, rows in pictures for placed in rows):
+        if name not in numbers:
+            raise Refusal(f"{place}: class {name} is not one of the {len(classes)} in classes.txt, counted from 0")
+    examples = [
+        Example(path, np.reshape([(numbers[r[0]], *r[1:]) for _, r in rows], (-1, 5))) for path, rows in pictures
+    ]
     return DataSet(classes, examples)
 
 
@@ -70,7 +74,11 @@ def _layout(folder: Path, split: str) -> tuple[dict[Path, Lines], Parser, list[s
 
     if (folder / "ImageSets").is_dir():
         stems = set(_text(folder / "ImageSets" / ("test.txt" if split == "val" else f"{split}.txt")).split())
-        return beside([p for p in frame_files(folder / "Images") if p.stem in stems], folder / "Annotations"), _carpk, ["car"]
+        return (
+            beside([p for p in frame_files(folder / "Images") if p.stem in stems], folder / "Annotations"),
+            _carpk,
+            ["car"],
+        )
     for pictures, labels in ((f"images/{split}", f"labels/{split}"), (f"{split}/images", f"{split}/labels")):
         if (folder / pictures).is_dir() and (folder / labels).is_dir():
             return beside(frame_files(folder / pictures), folder / labels), _yolo, named
@@ -83,10 +91,14 @@ def _layout(folder: Path, split: str) -> tuple[dict[Path, Lines], Parser, list[s
             return {path: _voc_lines(path.with_suffix(".xml")) for path in frames}, _voc, named
         if any(path.with_suffix(".txt").is_file() for path in frames):
             return beside(frames, folder), _yolo, named
-        exports = [path for path in folder.iterdir() if path.suffix.lower() in (".csv", ".txt") and path.stem != "classes"]
+        exports = [
+            path for path in folder.iterdir() if path.suffix.lower() in (".csv", ".txt") and path.stem != "classes"
+        ]
         if len(exports) == 1:
             return _darklabel_lines(frames, exports[0]), _darklabel, named
-    raise Refusal(f"{folder}: has no images/{split} with labels/{split}, and is not laid out as VisDrone, CARPK or DarkLabel")
+    raise Refusal(
+        f"{folder}: has no images/{split} with labels/{split}, and is not laid out as VisDrone, CARPK or DarkLabel"
+    )
 
 
 def _text(path: Path) -> str:
@@ -118,10 +130,12 @@ def _voc_lines(path: Path) -> Lines:
     except (ElementTree.ParseError, ValueError) as error:
         raise Refusal(f"{path}: {error}") from None
     keys = ("name", "bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax")
-    return [(f"{path}: object {n}", [found.findtext(key, "").strip() for key in keys]) for n, found in enumerate(objects, 1)]
+    return [
+        (f"{path}: object {n}", [found.findtext(key, "").strip() for key in keys]) for n, found in enumerate(objects, 1)
+    ]
 
 
-def _rows(picture: Path, lines: Lines, parse: Parser) -> Iterator[Row]:
+def _rows(picture: Path, lines: Lines, parse: Parser) -> Iterator[tuple[str, Row]]:
     height, width = next(read_pictures(picture)).pixels.shape
     for place, fields in lines:
         try:
@@ -134,8 +148,10 @@ def _rows(picture: Path, lines: Lines, parse: Parser) -> Iterator[Row]:
         if not (math.isfinite(left + top + right + bottom) and left < right and top < bottom):
             raise Refusal(f"{place}: the box has no area")
         if min(left, top) < -_SLACK_PX or right > width + _SLACK_PX or bottom > height + _SLACK_PX:
-            raise Refusal(f"{place}: the box lies outside its picture of {width} x {height} px; it should be {parse.__doc__}")
-        yield row
+            raise Refusal(
+                f"{place}: the box lies outside its picture of {width} x {height} px; it should be {parse.__doc__}"
+            )
+        yield place, row
 
 
 def _class_number(value: float) -> str:
@@ -147,7 +163,13 @@ def _class_number(value: float) -> str:
 def _yolo(fields: list[str], width: int, height: int) -> Row:
     """a class number, then centre x, centre y, width and height as shares of the picture"""
     kind, x, y, wide, tall = map(float, fields)
-    return _class_number(kind), (x - wide / 2) * width, (y - tall / 2) * height, (x + wide / 2) * width, (y + tall / 2) * height
+    return (
+        _class_number(kind),
+        (x - wide / 2) * width,
+        (y - tall / 2) * height,
+        (x + wide / 2) * width,
+        (y + tall / 2) * height,
+    )
 
 
 def _visdrone(fields: list[str], width: int, height: int) -> Row | None:

@@ -22,6 +22,9 @@ class Picture(NamedTuple):
         return Frame(self.pixels, number, arrived_ns, self.stamp_ns, self.exposure_s, self.binning, self.origin_px)
 
 
-def check_size(height: int, width: int, origin: str) -> None:
+def check_size(shape: tuple[int, ...], origin: str) -> None:
+    height, width = shape[:2]
     if height * width > LARGEST_PICTURE_PX:
-        raise Refusal(f"{origin}: {width} x {height} px is more than the limit of {LARGEST_PICTURE_PX // 10**6} megapixels")
+        raise Refusal(
+            f"{origin}: {width} x {height} px is more than the limit of {LARGEST_PICTURE_PX // 10**6} megapixels"
+        )

@@ -1,7 +1,7 @@
 """The station's reports, over ZeroMQ."""
 
 import logging
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -43,7 +43,9 @@ class ReportSource:
         for parts in self.subscriber.drain():
             try:
                 said = _Report.model_validate_json(bytes(parts[0]))
-                fields = {name: complex(value) if isinstance(value, Offset) else value for name, value in said}
+                fields: dict[str, Any] = {
+                    name: complex(value) if isinstance(value, Offset) else value for name, value in said
+                }
                 reports.append(Report(parse_time(fields.pop("time")), **fields))
             except ValueError as error:
                 self.bad += 1

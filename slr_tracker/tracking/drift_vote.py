@@ -12,7 +12,7 @@ _FLUX_RATIO = 2.5
 
 
 class DriftVote:
-    """Every pairing of a blob with one in the frame before votes for a velocity. Only true pairs agree, frame after frame."""
+    """Each pairing of a blob with one of the frame before votes for a velocity. Only true pairs keep agreeing."""
 
     def __init__(self) -> None:
         self._previous: tuple[Blobs, np.ndarray, float] | None = None

@@ -84,6 +84,8 @@ def identify(trace: Trace, field: StarField, view: View) -> Identity:
         if field.fresh or view.star_drift_px_s is not None:
             # Two satellites flying together would make a lone star look like the odd one out.
             outvoted = (field.fresh and field.support >= 2.9) or math.hypot(*trace.move_px) < 0.7 * drifted_px
+            # The mount may be on another satellite than the prediction's, so that alone vouches for nothing fast.
+            outvoted = outvoted and (field.fresh or fastest_px_s < 2 * still_speed_px_s(view))
             return Identity.SATELLITE if distinct and outvoted else Identity.UNDECIDED
         if not distinct and drifted_px > 0.5:
             return Identity.UNDECIDED

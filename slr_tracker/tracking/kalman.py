@@ -20,7 +20,9 @@ _JUMP_SIGMAS = 4.0
 
 
 @njit(cache=True, fastmath=True)
-def run(model: np.ndarray, samples: np.ndarray, state: np.ndarray, cov: np.ndarray, time_s: float) -> tuple[float, float, float, np.ndarray]:
+def run(
+    model: np.ndarray, samples: np.ndarray, state: np.ndarray, cov: np.ndarray, time_s: float
+) -> tuple[float, float, float, np.ndarray]:
     """Advance `state` and `cov` in place from `time_s` through rows of (time, value, variance).
 
     A negative variance only predicts. A `cov` of zeros starts afresh. Returns the negative
@@ -94,4 +96,8 @@ def _fill_steps(values: np.ndarray, step_s: float, steps: np.ndarray) -> None:
         a, b, d = cosine + damping * sine, math.hypot(frequency, damping) * sine, cosine - damping * sine
         steps[p, 0], steps[p, 1], steps[p, 2], steps[p, 3] = a, b, -b, d
         # The noise makes up what the damping takes, so that the variance stays `power`.
-        steps[p, 4], steps[p, 5], steps[p, 6] = power * (1 - a * a - b * b), power * b * (a - d), power * (1 - b * b - d * d)
+        steps[p, 4], steps[p, 5], steps[p, 6] = (
+            power * (1 - a * a - b * b),
+            power * b * (a - d),
+            power * (1 - b * b - d * d),
+        )

@@ -75,12 +75,19 @@ class Lock:
         self.seen, self._doubts = True, 0
         self.motion.learn()
 
+    def expected(self, view: View) -> tuple[np.ndarray, float]:
+        """Where the target should be, and the variance of that."""
+        if view.stepping and self._places:
+            # The filter takes steps that it was not told of for the target's own motion, and would run on.
+            return self._places[-1][1], _WIDEST_GATE_PX**2
+        return self.motion.predict(view.time_s)
+
     def follow(self, view: View, near: Neighbourhood | None, min_score: float) -> Target:
         """Measure the target in one frame. Afterwards `seen` tells whether the result is measured or predicted."""
-        place_px, variance_px2 = self.motion.predict(view.time_s)
+        place_px, variance_px2 = self.expected(view)
         variance_px2 += self.motion.seeing_px2 + view.mount_doubt_px**2
         found, snr = None, None
-        if near and self.presence.traceable:
+        if near:
             found, snr = self._measure(view, near, place_px, variance_px2, min_score)
         self.presence.add(snr, clear=found is not None and snr is not None and snr >= _CLEAR_SNR)
         self.seen = self.presence.present and snr is not None
@@ -108,22 +115,24 @@ class Lock:
             return None, None
         x, y = (place_px - near.origin_px).tolist()
         snr, *slopes = (value / near.excess for value in probe(near.image, 1.0, x, y, width_px))
-        clear = self._find_clear(near, x, y, variance_px2, view.mount_slack_px)
+        clear = self._find_clear(near, x, y, variance_px2, view)
         if clear:
             x, y, snr = clear
             if snr >= _SURE_SNR:
                 verdict = judge_places(self._network, near.image, np.array([[x, y]]))[0]
                 # Our own move may have drawn the target into a trail.
-                smeared = view.mount_doubt_px + view.mount_slack_px > 0.3 and verdict.score >= min_score
+                smeared = (view.mount_doubt_px > 0.3 or view.moves_blindly) and verdict.score >= min_score
                 if not (verdict.is_point(0.3 * min_score) or smeared):
                     return None, None
                 self.verdict = verdict
             self._last = near.image, x, y, snr
             # A faint spot is fitted worse than the bound says, and a bright one has noise of its own.
             true_snr = min(snr, max(self.presence.expected_snr(snr), 0.7 * snr))
-            variance_px2 = centroid_error_px(width_px, true_snr) ** 2 * (1 + 6 / snr**2 + snr / 100) + (pull_px / 2) ** 2
+            variance_px2 = (
+                centroid_error_px(width_px, true_snr) ** 2 * (1 + 6 / snr**2 + snr / 100) + (pull_px / 2) ** 2
+            )
             return Measurement(near.origin_px + (x, y), variance_px2), snr
-        if snr > _SURE_SNR:
+        if snr > _SURE_SNR or view.stepping:
             return None, None
         # Too faint to find by itself: the slope at the predicted place still says which way it lies.
         expected_snr = self.presence.expected_snr(snr)
@@ -133,7 +142,7 @@ class Lock:
         return Measurement(found.place_px, found.variance_px2 + (pull_px / 2) ** 2), min(snr, _CLEAR_SNR - 0.1)
 
     def _find_clear(
-        self, near: Neighbourhood, x: float, y: float, variance_px2: float, slack_px: float
+        self, near: Neighbourhood, x: float, y: float, variance_px2: float, view: View
     ) -> tuple[float, float, float] | None:
         """A spot that one frame shows, near enough to the prediction at (x, y)."""
         usual_snr = self.presence.usual_snr
@@ -143,16 +152,23 @@ class Lock:
             snr /= near.excess
             if snr < _CLEAR_SNR:
                 return None
-            gate_px = 4 * math.sqrt(variance_px2 + centroid_error_px(self.width_px, snr) ** 2) + 0.3 + slack_px
+            gate_px = (
+                4 * math.sqrt(variance_px2 + centroid_error_px(self.width_px, snr) ** 2) + 0.3 + view.mount_slack_px
+            )
+            if gate_px > 6 and not 0.4 < snr / usual_snr < 2.0:
+                # So wide a gate may hold a star.
+                return None
             if self.seen and snr > _SURE_SNR and 0.6 < snr / usual_snr < 1.6:
                 # As bright as a moment ago, and nothing is left at the old place: the mount has jumped.
                 gate_px = max(gate_px, 5.0)
             return (fit_x, fit_y, snr) if math.hypot(fit_x - x, fit_y - y) < min(gate_px, _WIDEST_GATE_PX) else None
 
         found = fitting(x, y)
-        if found or usual_snr < _SURE_SNR or not (self.seen or slack_px):
+        if found or usual_snr < _SURE_SNR or not (self.seen or view.moves_blindly):
             return found
-        rows, columns = np.divmod(find_peaks(evidence_map(near.image, self.width_px)[0], _SURE_SNR), near.image.shape[1])
+        rows, columns = np.divmod(
+            find_peaks(evidence_map(near.image, self.width_px)[0], _SURE_SNR), near.image.shape[1]
+        )
         if not len(rows):
             return None
         nearest = np.hypot(columns - x, rows - y).argmin()
@@ -173,13 +189,13 @@ class Lock:
             self.motion.learn()
 
     def recheck(self, history: FrameHistory, min_score: float) -> None:
-        """Show the network a faint target's stack now and then: the beam's tip or a ghost could have taken its place."""
+        """Show the network a faint target's stack now and then: the beam's tip could have taken its place."""
         self._since_check += 1
         if not self.seen or self.presence.usual_snr >= _SURE_SNR or self._since_check < _RECHECK_EVERY:
             return
         self._since_check = 0
         times_s, places_px = (np.array(column) for column in zip(*self._places, strict=True))
-        frames = min(math.ceil((12 / self.presence.usual_snr) ** 2), np.count_nonzero(history.times_s >= times_s[0]))
+        frames = min(math.ceil((12 / self.presence.usual_snr) ** 2), int((history.times_s >= times_s[0]).sum()))
         where = np.column_stack([np.interp(history.times_s[:frames], times_s, axis) for axis in places_px.T])
         if self.presence.usual_snr * math.sqrt(frames) < _SURE_SNR:
             return

@@ -48,7 +48,7 @@ class ModelFit:
             self._adopt(trials[int(np.argmin(costs))])
 
     def _tune(self, samples: np.ndarray, cost: float) -> None:
-        """Try a step in a few of the terms. A step that helps is kept and grows; one that does not turns and shrinks."""
+        """Try a step in a few terms. One that helps is kept and grows; one that does not turns and shrinks."""
         for _ in range(min(_WORK_PER_CALL // len(samples), _MOST_TRIALS)):
             term = self._turn = (self._turn + 1) % len(self.model)
             trial, step, (_, least, largest) = self.model.copy(), self._steps[term], self._step_ranges[term]
@@ -74,7 +74,9 @@ class ModelFit:
         if not frequency:
             return []
         slopes = np.gradient(np.interp(times_s, samples[:, 0], samples[:, 1]), times_s)
-        amplitude = 2 * abs((taper * (slopes - slopes.mean())) @ np.exp(1j * frequency * times_s)) / taper.sum() / frequency
+        amplitude = (
+            2 * abs((taper * (slopes - slopes.mean())) @ np.exp(1j * frequency * times_s)) / taper.sum() / frequency
+        )
         new = np.log([frequency, _USUAL_DAMPING * frequency, amplitude**2 / 2 + 1e-6])
         kept = _oscillators(self.model)
         if 2 + 2 * len(kept) == kalman.MOST_STATES:

@@ -89,7 +89,9 @@ class MotionFilter:
 
     def cost_if_moved(self, moves_px: np.ndarray) -> float:
         """How unlikely the newest measurements would be, were each moved by x + i y."""
-        return sum(fit.cost(fit.model, samples)[0] for fit, samples in zip(self._fits, self._moved(moves_px), strict=True))
+        return sum(
+            fit.cost(fit.model, samples)[0] for fit, samples in zip(self._fits, self._moved(moves_px), strict=True)
+        )
 
     def move(self, moves_px: np.ndarray) -> None:
         """Correct all measurements, when more has been learnt of where the mount was."""

@@ -69,9 +69,10 @@ class Search:
         """The frames until then hold a target that has since been lost, which must not lend its light to a path."""
         self._time_s = -math.inf
 
-    def update(self, view: View, threshold: float, min_score: float, deep: bool, target_px: np.ndarray | None) -> None:
-        """Call after the survey has taken the frame. Without `deep`, only what one frame shows is taken up."""
-        survey, self.threshold = self.survey, threshold
+    def update(self, view: View, false_locks_per_hour: float, min_score: float, target_px: np.ndarray | None) -> None:
+        """Call after the survey has taken the frame. While the target is seen, at `target_px`, the stack rests."""
+        survey = self.survey
+        self.threshold = lock_threshold(survey.area_px, survey.width_px, view.interval_s, false_locks_per_hour)
         elapsed_s, self._time_s = view.time_s - self._time_s, view.time_s
         if len(survey.history) < 3:
             self.candidates = []
@@ -79,12 +80,14 @@ class Search:
         self.candidates = [self._extend(candidate, elapsed_s) for candidate in self.candidates]
         self._prune(view, target_px)
         self._take_up_blobs(elapsed_s)
-        if deep:
+        if target_px is None:
             self._take_up_proposals(view)
         self._prune(view, target_px)
         self._judge(view, min_score)
 
-    def _fit(self, place_px: np.ndarray, velocity_px_s: np.ndarray, width_px: float, frames: int, bystander: bool = False) -> Path:
+    def _fit(
+        self, place_px: np.ndarray, velocity_px_s: np.ndarray, width_px: float, frames: int, bystander: bool = False
+    ) -> Path:
         history = self.survey.history
         most = len(history) if bystander else max(int(np.count_nonzero(history.times_s > self.target_seen_s)), 1)
         return history.fit(place_px, velocity_px_s, width_px, frames, most, self.survey.stack.persistence)
@@ -92,10 +95,16 @@ class Search:
     def _extend(self, candidate: Candidate, elapsed_s: float) -> Candidate:
         old, trace = candidate.path, candidate.trace
         expected_px = old.place_px + old.velocity_px_s * elapsed_s
-        candidate.path = path = self._fit(expected_px, old.velocity_px_s, old.width_px, old.frames + 1, candidate.bystander)
+        candidate.path = path = self._fit(
+            expected_px, old.velocity_px_s, old.width_px, old.frames + 1, candidate.bystander
+        )
         # A fit can slide on to a brighter neighbour, which must not inherit what was known of this object.
         swerve_px = math.dist(path.velocity_px_s, trace.velocity_px_s) * elapsed_s if trace else 0.0
-        return Candidate(path) if swerve_px > 1.5 or math.dist(path.place_px, expected_px) > 2 * old.width_px else candidate
+        return (
+            Candidate(path)
+            if swerve_px > 1.5 or math.dist(path.place_px, expected_px) > 2 * old.width_px
+            else candidate
+        )
 
     def _is_taken(self, place_px: np.ndarray) -> bool:
         reach_px = 2 * self.survey.width_px
@@ -108,7 +117,9 @@ class Search:
             place_px, moves_px = loose.places_px[n], loose.places_px[n] - before.places_px
             distances_px = np.hypot(*moves_px.T)
             # A saturated spot is wider than the stars.
-            width_px = max(float(loose.width_px[n]), self.survey.width_px) if loose.snr[n] > 30 else self.survey.width_px
+            width_px = (
+                max(float(loose.width_px[n]), self.survey.width_px) if loose.snr[n] > 30 else self.survey.width_px
+            )
             if len(before) and distances_px.min() < FASTEST_BRIGHT_PX_PER_FRAME:
                 path = self._fit(place_px, moves_px[distances_px.argmin()] / elapsed_s, width_px, 3)
                 if path.steady:
@@ -134,7 +145,9 @@ class Search:
         """Keep the best path at each place, and no more than can be weighed in time."""
         kept: list[Candidate] = []
         reach_px = 1.5 * self.survey.width_px
-        for candidate in sorted(self.candidates, key=lambda c: (not c.path.steady, c.refused, not c.trace, -c.path.significance)):
+        for candidate in sorted(
+            self.candidates, key=lambda c: (not c.path.steady, c.refused, not c.trace, -c.path.significance)
+        ):
             path = candidate.path
             at_target = target_px is not None and not candidate.bystander and math.dist(path.place_px, target_px) < 5
             if (
@@ -158,7 +171,9 @@ class Search:
                 candidate.trace.add(view.time_s - age_s, path.place_px - path.velocity_px_s * age_s, path.error_px)
             candidate.trace.add(view.time_s, path.place_px, path.error_px)
             candidate.identity, candidate.real = identify(candidate.trace, self.survey.field, view), True
-            if candidate.identity is not Identity.STAR and (not candidate.verdict or candidate.verdict_age >= _JUDGE_EVERY):
+            if candidate.identity is not Identity.STAR and (
+                not candidate.verdict or candidate.verdict_age >= _JUDGE_EVERY
+            ):
                 due.append(candidate)
         self._vet(sorted(due, key=lambda c: (c.refused, -c.verdict_age))[:_MOST_VETTED], view, min_score)
         for candidate in self.candidates:
@@ -176,7 +191,9 @@ class Search:
         for candidate, halves, verdict in zip(due, stacks, judge_tiles(self._network, middles), strict=True):
             path, candidate.verdict, candidate.verdict_age = candidate.path, verdict, 0
             # To steer on something takes more than to list it.
-            candidate.point_like = verdict.is_point(math.sqrt(min_score)) and vetting.has_optical_shape(path, halves.sum(axis=0), survey)
+            candidate.point_like = verdict.is_point(math.sqrt(min_score)) and vetting.has_optical_shape(
+                path, halves.sum(axis=0), survey
+            )
             needed = self.threshold * max(vetting.local_roughness(halves, path.width_px) / path.roughness, 1)
             candidate.stands_out = (
                 candidate.point_like
@@ -201,9 +218,13 @@ class Search:
         path, trace = candidate.path, candidate.trace
         own_doubt_px_s = math.hypot(trace.error_px, 0.3) / (trace.span_s[1] - trace.span_s[0])
         for other in self.candidates:
-            likely = other.real or (not other.verdict and other.path.steady and other.path.significance > self.threshold - 1)
+            likely = other.real or (
+                not other.verdict and other.path.steady and other.path.significance > self.threshold - 1
+            )
             if likely and math.dist(other.path.place_px, path.place_px) > 4 * path.width_px:
-                doubt_px_s = math.hypot(own_doubt_px_s, 1.5 * other.path.error_px / (other.path.frames * view.interval_s))
+                doubt_px_s = math.hypot(
+                    own_doubt_px_s, 1.5 * other.path.error_px / (other.path.frames * view.interval_s)
+                )
                 if math.dist(trace.velocity_px_s, other.path.velocity_px_s) < 2.5 * doubt_px_s:
                     return other
         return None

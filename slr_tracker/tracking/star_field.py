@@ -90,7 +90,12 @@ class StarField:
         self._entries = self._entries[np.hypot(*(self._entries["place_px"] - place_px).T) > radius_px]
 
     def update(
-        self, blobs: Blobs, verdicts: list[Verdict | None], min_score: float, time_s: float, hidden_px: np.ndarray | None
+        self,
+        blobs: Blobs,
+        verdicts: list[Verdict | None],
+        min_score: float,
+        time_s: float,
+        hidden_px: np.ndarray | None,
     ) -> np.ndarray:
         """Take in one frame's blobs, and return which are stars. Those behind `hidden_px` are not missed."""
         weights = np.array([_weight(verdict, min_score) for verdict in verdicts])
@@ -99,7 +104,9 @@ class StarField:
         trails, self._places_px = trails[_match(trails, self._places_px, 1.0) < 0], blobs.places_px
         self._trail_lengths.append(float(np.hypot(*trails.trail_px.T).max(initial=0)))
         self._vote.add(blobs, weights, time_s)
-        self._consider_vote(time_s)
+        # While most of the bright blobs turn up where they should, no other velocity can win.
+        if self._unseen or self.support < 0.6 * weights[:24].sum():
+            self._consider_vote(time_s)
 
         is_star, matches = np.zeros(len(blobs), bool), np.full(len(blobs), -1)
         if self.velocity_px_s is not None:
@@ -153,7 +160,7 @@ class StarField:
             self.support, self._unseen = self.support + 0.3 * (support - self.support), 0
             step_px = step_px + middle
         entries["place_px"] += step_px
-        self._track.append((time_s, *np.add(self._track[-1][1:], step_px).tolist()))
+        self._track.append((time_s, self._track[-1][1] + step_px[0], self._track[-1][2] + step_px[1]))
         matches = _match(blobs, entries["place_px"], 0.02 * math.hypot(*step_px))
         # Entries follow their blobs only as fast as the field turns, or one could latch on to the satellite.
         seen = matches[matches >= 0]

@@ -91,15 +91,17 @@ class Survey:
         loose[~at_target] = ~(self.is_star | refused)
         self.loose_before, self.loose = self.loose, blobs[loose]
         stars = self.field.stars_at(view.time_s)[: self._most_blobs]
-        stars = footprints(replace(stars, places_px=stars.places_px - shift_px), self.width_px)
-        self.history.add(image, view.time_s, shift_px, self.excess, stars)
+        glare = footprints(replace(stars, places_px=stars.places_px - shift_px), self.width_px)
+        self.history.add(image, view.time_s, shift_px, self.excess, glare)
         self.stack.add(evidence, view.time_s, shift_px)
 
     def defects_in(self, window: tuple[slice, slice]) -> np.ndarray:
         """Flat indices into another window of the frame; none unless it lies within this one."""
         if not self.contains(window):
             return self.defects.index[:0]
-        rows, columns = (slice(w.start - own.start, w.stop - own.start) for w, own in zip(window, self.window, strict=True))
+        rows, columns = (
+            slice(w.start - own.start, w.stop - own.start) for w, own in zip(window, self.window, strict=True)
+        )
         return np.flatnonzero(self.defects.mask[rows, columns])
 
     def contains(self, window: tuple[slice, slice]) -> bool:
@@ -122,7 +124,9 @@ class Survey:
         if len(widths_px):
             self._widths_seen += 1
             known_px = self.star_width_px or USUAL_WIDTH_PX
-            self.star_width_px = known_px + (float(widths_px[len(widths_px) // 2]) - known_px) / min(self._widths_seen + 1, 30)
+            self.star_width_px = known_px + (float(widths_px[len(widths_px) // 2]) - known_px) / min(
+                self._widths_seen + 1, 30
+            )
 
 
 def _at_ceiling(pixels: np.ndarray) -> bool:

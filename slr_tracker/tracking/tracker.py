@@ -18,7 +18,7 @@ from slr_tracker.tracking.choice import NO_TARGET, REACH_PX, Choice, Mark
 from slr_tracker.tracking.identity import Identity, identify, still_speed_px_s
 from slr_tracker.tracking.lock import NEIGHBOURHOOD_PX, Lock, Neighbourhood
 from slr_tracker.tracking.motion import MotionFilter
-from slr_tracker.tracking.search import Candidate, Search, lock_threshold
+from slr_tracker.tracking.search import Candidate, Search
 from slr_tracker.tracking.survey import Survey
 from slr_tracker.tracking.view import View, window_around
 
@@ -64,7 +64,7 @@ class Tracker:
         if self.lock:
             target = self._follow(self.lock, view, look=not frozen)
         coasting_on, coasted_to, jump_px = self.lock, target, 0.0
-        if not frozen and not (self.lock and self.lock.seen):
+        if not frozen and not (self.lock and (self.lock.seen or view.stepping)):
             self._survey(view)
             if self.search.survey.saturated:
                 obstacle = _SATURATED
@@ -76,7 +76,9 @@ class Tracker:
                     jump_px = math.hypot(target.x - coasted_to.x, target.y - coasted_to.y)
         if self.lock is None:
             return Track(State.SEARCHING, None, obstacle or NO_TARGET)
-        return Track(State.LOCKED if self.lock.seen and self.lock.presence.sure else State.COASTING, target, obstacle, jump_px)
+        return Track(
+            State.LOCKED if self.lock.seen and self.lock.presence.sure else State.COASTING, target, obstacle, jump_px
+        )
 
     def catch_up(self) -> bool:
         """The work on the newest frame that can wait until its message has gone. False if none was due."""
@@ -93,7 +95,9 @@ class Tracker:
             candidate.bystander |= math.dist(candidate.path.place_px, place_px) > 4 * lock.width_px
         if self.choice.picked:
             self.choice.picked = self._mark(lock, view)
-        elif len(lock.trace) > 2 and not view.mount_slack_px and identify(lock.trace, survey.field, view) is Identity.STAR:
+        elif (
+            len(lock.trace) > 2 and not view.moves_blindly and identify(lock.trace, survey.field, view) is Identity.STAR
+        ):
             self._drop()
         return True
 
@@ -101,7 +105,9 @@ class Tracker:
         """Follow the object at this pixel of the newest frame, and no other."""
         mark, is_target = self._mark_at(x, y)
         self.choice.picked = mark
-        self.choice.rejected = [m for m in self.choice.rejected if math.dist(m.place_at(mark.time_s), mark.place_px) > REACH_PX]
+        self.choice.rejected = [
+            m for m in self.choice.rejected if math.dist(m.place_at(mark.time_s), mark.place_px) > REACH_PX
+        ]
         if not is_target:
             self._drop()
             self.search.survey.field.forget(mark.place_px, REACH_PX / 2)
@@ -136,9 +142,9 @@ class Tracker:
         return Mark(lock.motion.predict(view.time_s)[0], velocity_px_s, view.time_s)
 
     def _follow(self, lock: Lock, view: View, look: bool) -> Target:
-        x, y = (lock.motion.predict(view.time_s)[0] - view.mount_px).tolist()
+        x, y = (lock.expected(view)[0] - view.mount_px).tolist()
         near = None
-        if look and lock.presence.traceable and 0 <= x < self.shape[1] and 0 <= y < self.shape[0]:
+        if look and (lock.presence.traceable or view.stepping) and 0 <= x < self.shape[1] and 0 <= y < self.shape[0]:
             window = window_around(self.shape, x, y, NEIGHBOURHOOD_PX)
             image = whiten(self._sensor.apply(view.pixels, window)).image
             remove_banding(image)
@@ -146,7 +152,9 @@ class Tracker:
                 mend(image, survey.defects_in(window))
             mend_spikes(image, lock.width_px)
             origin_px = view.mount_px + (window[1].start, window[0].start)
-            near = Neighbourhood(image, origin_px, self.search.survey.excess, self._others(view.time_s))
+            # Blind steps make the stars' places unknown, and the target's own old places look like others.
+            others = self._others(view.time_s)[: 0 if view.stepping else None]
+            near = Neighbourhood(image, origin_px, self.search.survey.excess, others)
         return lock.follow(view, near, self.settings.detector.min_score)
 
     def _others(self, time_s: float) -> np.ndarray:
@@ -161,18 +169,18 @@ class Tracker:
 
     def _survey(self, view: View) -> None:
         self._surveyed, lock, picked = True, self.lock, self.choice.picked
-        target_px = lock.motion.predict(view.time_s)[0] if lock else picked.place_at(view.time_s) if picked else None
+        target_px = lock.expected(view)[0] if lock else picked.place_at(view.time_s) if picked else None
         if lock and target_px is not None and self._whole.area_px > 1.5 * _SURROUNDINGS_PX**2:
             self._narrow_survey(*(target_px - view.mount_px).tolist())
         survey, min_score = self.search.survey, self.settings.detector.min_score
         survey.add(view, min_score, target_px)
         if not survey.saturated:
-            rate = self.settings.tracking.false_locks_per_hour
-            threshold = lock_threshold(survey.area_px, survey.width_px, view.interval_s, rate)
             seen = lock is not None and lock.seen
             if lock:
                 self.search.target_seen_s = -math.inf if seen else lock.seen_s
-            self.search.update(view, threshold, min_score, deep=not seen, target_px=target_px if seen else None)
+            self.search.update(
+                view, self.settings.tracking.false_locks_per_hour, min_score, target_px if seen else None
+            )
             if lock:
                 self._unmask(self._mark(lock, view))
 
@@ -198,21 +206,24 @@ class Tracker:
             return self.choice.choose(self.search, view)
         # While coasting, only what fits is taken back.
         place_px, variance_px2 = lock.motion.predict(view.time_s)
-        velocity_px_s = lock.motion.velocity_px_s(view.time_s, view.interval_s)
+        fastest_px_s = math.hypot(*lock.motion.velocity_px_s(view.time_s, view.interval_s)) + still_speed_px_s(view)
         for candidate in self.choice.allowed(self.search, view.time_s):
             path = candidate.path
             gate_px = 2 + 4 * math.sqrt(variance_px2 + lock.motion.seeing_px2 + path.error_px**2)
-            as_slow = candidate.trace.speed_range_px_s()[0] < math.hypot(*velocity_px_s) + still_speed_px_s(view)
-            vouched = (candidate.identity is Identity.SATELLITE and candidate.stands_out) or self.choice.picked is not None
+            as_slow = candidate.trace.speed_range_px_s()[0] < fastest_px_s
+            vouched = (
+                candidate.identity is Identity.SATELLITE and candidate.stands_out
+            ) or self.choice.picked is not None
             if as_slow and vouched and not candidate.bystander and math.dist(path.place_px, place_px) < gate_px:
                 return candidate
         # The mount may have been moved by hand: then a target like ours stands still somewhere else.
         found = self.choice.choose(self.search, view)
-        if isinstance(found, Candidate) and 0.4 * lock.presence.usual_snr < found.path.snr < 2.5 * lock.presence.best_snr:
-            if found.trace.speed_range_px_s()[1] < math.hypot(*velocity_px_s) + still_speed_px_s(view):
-                self.lock = None
-                return found
-        return NO_TARGET
+        if isinstance(found, Obstacle) or found.trace.speed_range_px_s()[1] > fastest_px_s:
+            return NO_TARGET
+        if not 0.4 * lock.presence.usual_snr < found.path.snr < 2.5 * lock.presence.best_snr:
+            return NO_TARGET
+        self.lock = None
+        return found
 
     def _adopt(self, found: Candidate, view: View) -> Lock:
         assert found.verdict is not None

@@ -37,7 +37,11 @@ def has_optical_shape(path: Path, tile: np.ndarray, survey: Survey) -> bool:
     # At the edge the sky is known from one side only, and what is left of it adds up too.
     if faint and min(column, row, survey.shape[1] - 1 - column, survey.shape[0] - 1 - row) < 7 * path.width_px:
         return False
-    if on_sensor_px < 2 and faint and survey.defects.mask[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2].any():
+    if (
+        on_sensor_px < 2
+        and faint
+        and survey.defects.mask[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2].any()
+    ):
         return False
     # A wisp of cloud or of the beam is broader. So is a saturated satellite, but that is bright.
     return stars_px is None or path.snr > 20 or signal(2.6 * survey.width_px) < signal(survey.width_px)
@@ -75,4 +79,5 @@ def outshines_stars(path: Path, survey: Survey, drift_px: np.ndarray, threshold:
     usable = np.count_nonzero(path.clear)
     before, (after, steady) = weigh(path.probes[path.clear, 0].tolist())[0], weigh(snrs[path.clear].tolist())
     margin = (path.probes[path.clear, 0].sum() ** 2 - as_star**2) / usable
-    return bool(steady and path.significance * after / before > threshold and margin > _STAR_MARGIN)
+    # A bright path is only a few frames long, too short for that; its trace has told it from the stars.
+    return bool(steady and path.significance * after / before > threshold and (margin > _STAR_MARGIN or path.snr > 6))

@@ -22,11 +22,17 @@ class View:
     """How wrong `mount_px` may be, because the mount is moving and its delay is not known exactly."""
     mount_slack_px: float = 0.0
     """How far the picture may jump, because the mount is being moved to learn what it does."""
+    stepping: bool = False
+    """A calibration is moving the picture to and fro."""
     arcsec_per_px: float | None = None
     to_axes: np.ndarray | None = None
     """The rotation from pixels to the mount's axes."""
     star_drift_px_s: np.ndarray | None = None
     """As the orbit prediction has it."""
+
+    @property
+    def moves_blindly(self) -> bool:
+        return self.stepping or self.mount_slack_px > 0.3
 
 
 def window_around(shape: tuple[int, ...], x: float, y: float, side_px: int) -> tuple[slice, slice]:

@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from slr_tracker.errors import Refusal
-from slr_tracker.networks.head import Decoded
 from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.sources.files import frame_files, read_pictures
 from slr_tracker.tracking.view import window_around
 from slr_tracker.training.backgrounds import Backgrounds
-from slr_tracker.training.checkpoint import Checkpoint, load_checkpoint
+from slr_tracker.training.checkpoint import load_checkpoint
 from slr_tracker.training.export import export
-from slr_tracker.training.material import Material, score_tiles, simulated_tiles, validation_tiles
+from slr_tracker.training.material import Material, TileMaker, score_tiles, simulated_tiles, validation_tiles
 from slr_tracker.training.simulated_tiles import CLASSES
 from slr_tracker.training.train import train
 
@@ -51,19 +49,25 @@ def adapt(folder: Path, destination: Path, start_from: Path, steps: int, seed: i
     def score(run: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float]:
         return score_tiles(tests[0], run).map50, score_tiles(tests[1], run).map50
 
-    scores = {"old": score(_runner(start))}
+    scores = {"old": score(start.runner())}
     if destination.exists():
         existing = OnnxNetwork(str(destination))
         if not existing.judges_spots or existing.tile_px != side_px:
             raise Refusal(f"{destination}: holds another kind of model, which cannot be compared; choose a new name")
         scores["already there"] = score(existing)
-    makers = [(_STATION_SHARE, own.tiles), (1 - _STATION_SHARE, partial(simulated_tiles, side_px))]
+    makers: list[tuple[float, TileMaker]] = [
+        (_STATION_SHARE, own.tiles),
+        (1 - _STATION_SHARE, partial(simulated_tiles, side_px)),
+    ]
     material = Material(start.classes, makers, partial(score_tiles, own.tiles(np.random.default_rng(1), 500)))
     recipe = start.recipe.changed({"steps": steps, "batch": 64, "learning_rate": 4e-4, "validations": 1, "seed": seed})
     with tempfile.TemporaryDirectory() as run:
         result = load_checkpoint(train(recipe, Path(run), start_from, material))
-    new = score(_runner(result))
-    better = all(new[0] >= old[0] + _LEAST_GAIN for old in scores.values()) and new[1] >= scores["old"][1] - _MOST_GENERAL_LOSS
+    new = score(result.runner())
+    better = (
+        all(new[0] >= old[0] + _LEAST_GAIN for old in scores.values())
+        and new[1] >= scores["old"][1] - _MOST_GENERAL_LOSS
+    )
     if better:
         export(result, destination)
     return Outcome(scores | {"new": new}, apart, better)
@@ -76,12 +80,11 @@ def _read_frames(folder: Path) -> list[np.ndarray]:
     for file in files:
         for picture in itertools.islice(read_pictures(file), _MOST_FRAMES // len(files)):
             shape = picture.pixels.shape
-            frames.append(picture.pixels[window_around(shape, *rng.uniform(0, shape[::-1]), _LARGEST_SIDE_PX)].copy())
+            frames.append(
+                picture.pixels[
+                    window_around(shape, rng.uniform(0, shape[1]), rng.uniform(0, shape[0]), _LARGEST_SIDE_PX)
+                ].copy()
+            )
     if len(frames) < 2:
         raise Refusal(f"{folder}: at least two frames are needed, one of them to test on")
     return frames
-
-
-def _runner(checkpoint: Checkpoint) -> Callable[[np.ndarray], np.ndarray]:
-    decoded = Decoded(checkpoint.network().requires_grad_(False), checkpoint.recipe.finest_only).eval()
-    return lambda tiles: decoded(torch.from_numpy(tiles)).numpy()

@@ -40,7 +40,7 @@ class Backgrounds:
                 usable = source & ~np.roll(source, (shift_px, shift_px), (0, 1))
                 sky[usable], source = np.roll(sky, (shift_px, shift_px), (0, 1))[usable], source & ~usable
             sky[source] = 0
-            # What a matched filter would still propose here is the camera's own, and the network must learn to refuse it.
+            # What a matched filter still proposes here is the camera's own, for the network to refuse.
             hard = find_peaks(evidence_map(sky.clip(-8, 8), _FILTER_PX)[0], 2.5)[:2000]
             self._skies.append((sky, excess, np.append(hard, sky.size // 2)))
         if not self._skies:
@@ -61,7 +61,9 @@ class Backgrounds:
         psf = (Psf.moffat if rng.random() < 0.5 else Psf.gaussian)(self._fwhm_px * log_uniform(rng, 0.75, 1.35))
         for n in range(planted + (rng.random() < 0.3)):
             is_trail, longest_px = rng.random() < (0.7 if n else 0.3), LONGEST_POINT_FWHM * psf.fwhm_px
-            trail_px = random_vector(rng, log_uniform(rng, longest_px, 80) if is_trail else longest_px * rng.random() ** 3)
+            trail_px = random_vector(
+                rng, log_uniform(rng, longest_px, 80) if is_trail else longest_px * rng.random() ** 3
+            )
             at_x, at_y = rng.uniform(0, self._side_px, 2) if n else rng.normal(margin, 1.5, 2)
             snr = log_uniform(rng, 3, 25 if rng.random() < 0.85 else 1000) * (1.5 if is_trail else 1)
             psf.draw(tile, at_x, at_y, snr * excess / psf.response(math.hypot(*trail_px)), trail_px)

@@ -1,12 +1,16 @@
 """Checkpoints: plain tensors and numbers, so that loading one runs no code."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from slr_tracker.errors import Refusal
+from slr_tracker.networks.blocks import fold
+from slr_tracker.networks.head import Decoded
 from slr_tracker.training.recipe import Network, Recipe
 
 FORMAT = 1
@@ -24,6 +28,11 @@ class Checkpoint(NamedTuple):
         network = self.recipe.build(len(self.classes))
         network.load_state_dict(self.weights)
         return network.eval()
+
+    def runner(self) -> Callable[[np.ndarray], np.ndarray]:
+        """The network as its export would run."""
+        decoded = Decoded(fold(self.network()).requires_grad_(False), self.recipe.finest_only).eval()
+        return lambda tiles: decoded(torch.from_numpy(tiles)).numpy()
 
     def save(self, path: Path) -> None:
         draft = path.with_suffix(".part")

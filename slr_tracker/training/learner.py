@@ -25,7 +25,10 @@ class Learner:
         if distributed.is_initialized():
             self._shared = nn.parallel.DistributedDataParallel(network)
         groups = [
-            {"params": [p for p in network.parameters() if (p.ndim > 1) == decays], "weight_decay": recipe.weight_decay * decays}
+            {
+                "params": [p for p in network.parameters() if (p.ndim > 1) == decays],
+                "weight_decay": recipe.weight_decay * decays,
+            }
             for decays in (True, False)
         ]
         self._optimiser: torch.optim.Optimizer = (

@@ -54,7 +54,8 @@ def score_tiles(tiles: Tiles, run: Runner) -> Scores:
     return score_boxes([merge(decode(output, 0.01), 0.5) for output in outputs], tiles[1])
 
 
-def gather(recipe: Recipe) -> Material:
+def gather(recipe: Recipe, earlier: Runner | None = None) -> Material:
+    """`earlier` is the model that training starts from, whose false alarms become hard backgrounds."""
     simulator = partial(simulated_tiles, recipe.tile_px)
     if not recipe.data:
         if recipe.input != "whitened" or recipe.epochs:
@@ -65,7 +66,11 @@ def gather(recipe: Recipe) -> Material:
     from slr_tracker.training.picture_tiles import PictureTiles
 
     classes, examples = load_data_set(Path(recipe.data), "train")
-    if recipe.input == "whitened" and len(classes) <= len(CLASSES) and all(c.isdigit() or c in CLASSES[n] for n, c in enumerate(classes)):
+    if (
+        recipe.input == "whitened"
+        and len(classes) <= len(CLASSES)
+        and all(c.isdigit() or c in CLASSES[n] for n, c in enumerate(classes))
+    ):
         classes = list(CLASSES)
     elif recipe.simulated:
         raise Refusal(f"simulated: the data set's classes must be {' and '.join(CLASSES)}, not {', '.join(classes)}")
@@ -77,12 +82,15 @@ def gather(recipe: Recipe) -> Material:
     if not learn:
         raise Refusal("held_out: leaves nothing to train on")
 
+    model, pictures = describe(recipe, classes), PictureTiles(recipe, learn)
+    if earlier and recipe.sampling == "targets":
+        pictures.learn_from_mistakes(lambda image: find_boxes(image, earlier, model, 0.1))
+
     def validate(run: Runner) -> Scores:
-        model = describe(recipe, classes)
         found = [find_boxes(prepare(example.pixels(), recipe.input), run, model, _LEAST_SCORE) for example in check]
         return score_boxes(found, [example.labels for example in check])
 
-    makers: list[tuple[float, TileMaker]] = [(1 - recipe.simulated, PictureTiles(recipe, learn).tiles)]
+    makers: list[tuple[float, TileMaker]] = [(1 - recipe.simulated, pictures.tiles)]
     return Material(classes, [*makers, (recipe.simulated, simulator)], validate, len(learn))
 
 

@@ -1,10 +1,12 @@
 """Labelled tiles from a data set, with augmentation."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
+from slr_tracker.detection.boxes import iou
 from slr_tracker.imaging.tiles import network_input, prepare
 from slr_tracker.sources.labelled import Example
 from slr_tracker.training.recipe import Recipe
@@ -12,6 +14,7 @@ from slr_tracker.training.recipe import Recipe
 Tile = tuple[np.ndarray, np.ndarray]
 """Pixels, and rows of class, left, top, right, bottom."""
 _TARGET_SHARE, _BLOB_SHARE = 0.55, 0.35
+_MISTAKE_SHARE = 0.4
 _CACHE_BYTES = 2e9
 
 
@@ -23,6 +26,19 @@ class PictureTiles:
         self._chance_with_target = weights / weights.sum() if weights.any() else None
         self._load = lru_cache(int(_CACHE_BYTES / self._read(0).nbytes) + 1)(self._read)
         self._blobs = lru_cache(None)(self._find_blobs)
+        self._mistakes = np.empty((0, 4))
+        """Rows of picture, x, y and the chance of being chosen."""
+
+    def learn_from_mistakes(self, find: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Give a good share of the tiles to the places where an earlier model, `find`, raises false alarms."""
+        rows = []
+        for index, example in enumerate(self._examples):
+            boxes = find(self._load(index))
+            false = boxes[iou(boxes[:, 1:5], example.labels[:, 1:]).max(axis=1, initial=0) == 0]
+            rows += [(index, *(box[1:3] + box[3:5]) / 2, box[5]) for box in false]
+        if rows:
+            self._mistakes = np.array(rows)
+            self._mistakes[:, 3] /= self._mistakes[:, 3].sum()
 
     def _read(self, index: int) -> np.ndarray:
         return prepare(self._examples[index].pixels(), self._recipe.input)
@@ -35,7 +51,9 @@ class PictureTiles:
                 (other, more), share = self._mosaic(rng), np.float32(rng.beta(32, 32))
                 pixels, labels = share * pixels + (1 - share) * other, np.concatenate([labels, more])
             made.append((pixels, labels))
-        return network_input(np.array([pixels for pixels, _ in made]), self._recipe.input), [labels for _, labels in made]
+        return network_input(np.array([pixels for pixels, _ in made]), self._recipe.input), [
+            labels for _, labels in made
+        ]
 
     def _mosaic(self, rng: np.random.Generator) -> Tile:
         if rng.random() >= self._recipe.mosaic:
@@ -76,9 +94,12 @@ class PictureTiles:
         return pixels, labels
 
     def _choose(self, rng: np.random.Generator) -> tuple[int, np.ndarray]:
-        """A picture and the centre of a view of it. Tiny targets are so rare that uniform tiles hardly ever show one."""
+        """A picture and the centre of a view of it. Uniform tiles hardly ever show a tiny target."""
         sampling, side, draw = self._recipe.sampling, self._recipe.tile_px, rng.random()
         anywhere_in_tile = side * rng.uniform(-0.42, 0.42, 2)
+        if len(self._mistakes) and rng.random() < _MISTAKE_SHARE:
+            mistake = rng.choice(self._mistakes, p=self._mistakes[:, 3])
+            return int(mistake[0]), mistake[1:3] + anywhere_in_tile
         if sampling == "targets" and draw < _TARGET_SHARE and self._chance_with_target is not None:
             index = int(rng.choice(len(self._examples), p=self._chance_with_target))
             box = rng.choice(self._examples[index].labels)

@@ -25,14 +25,19 @@ _STEPS_PER_SAVE = 250
 
 def train(recipe: Recipe, folder: Path, start_from: Path | None = None, material: Material | None = None) -> Path:
     """Train, or go on with the run in `folder`. Returns the checkpoint that validated best."""
-    material, (rank, processes, device) = material or gather(recipe), _join()
+    start = load_checkpoint(start_from) if start_from else None
+    if start and (start.recipe.input, start.recipe.network) != (recipe.input, recipe.network):
+        raise Refusal(
+            f"{start_from}: holds a {start.recipe.network} for {start.recipe.input} input, unlike this recipe"
+        )
+    material, (rank, processes, device) = material or gather(recipe, start.runner() if start else None), _join()
     steps = recipe.epochs * math.ceil(material.pictures / (recipe.batch * processes)) or recipe.steps
     torch.manual_seed(recipe.seed)
     torch.set_flush_denormal(True)
     network = recipe.build(len(material.classes))
-    if start_from:
+    if start:
         try:
-            network.load_state_dict(load_checkpoint(start_from).weights)
+            network.load_state_dict(start.weights)
         except RuntimeError:
             raise Refusal(f"{start_from}: holds another network, or other classes, than this recipe's") from None
     learner, last, best = Learner(recipe, network, steps, device), folder / "last.pt", folder / "best.pt"
@@ -50,7 +55,9 @@ def train(recipe: Recipe, folder: Path, start_from: Path | None = None, material
     batches = Batches(recipe, material.makers, remaining, rank)
     workers = 1 if batches.per_set > 1 else max(min((os.cpu_count() or 2) // processes - 1, 8), 1)
     checks = {round(steps * (n + 1) / recipe.validations) for n in range(recipe.validations)}
-    loader = DataLoader(batches, None, num_workers=workers, prefetch_factor=2 * batches.per_set, multiprocessing_context=_context())
+    loader = DataLoader(
+        batches, None, num_workers=workers, prefetch_factor=2 * batches.per_set, multiprocessing_context=_context()
+    )
     for step, (tiles, labels) in enumerate(loader, remaining.start + 1):
         progress.got_batch()
         progress.learnt(step, learner.learn(step - 1, tiles, labels))

@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import pytest
+
+from slr_tracker.config.file import load_settings, saving
+from slr_tracker.config.settings import Settings
+from slr_tracker.errors import Refusal
+
+ROOT = Path(__file__).parents[2]
+CLEAN = '# 20 °C\n[optics]\naim_px = [111.5, 79]  # the tip\n\n[source]\nkind = "folder"\npath = "frames"\n'
+
+
+def written(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "station.toml").write_bytes(text.encode(encoding))
+    return tmp_path / "station.toml"
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "service_config").glob("*.toml")), ids=lambda path: path.name)
+def test_the_examples_load_and_start_disarmed(path):
+    assert not load_settings(path).guidance.start_armed
+
+
+def test_every_setting_is_in_the_manual():
+    manual = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert [f"{s}.{k}" for s, keys in Settings().model_dump().items() for k in keys if f"`{s}.{k}`" not in manual] == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_from_any_editor_loads_and_is_saved_with_its_comments(tmp_path, encoding, newline):
+    path = written(tmp_path, CLEAN.replace("\n", newline), encoding)
+    assert load_settings(path).source.path == str(tmp_path / "frames")
+    with saving(path, {"optics": {"aim_px": (1.0, 2.0)}, "guidance": {"targets": {"a b": {"max_offset_arcsec": 9}}}}):
+        pass
+    settings, text = load_settings(path), path.read_text(encoding)
+    assert settings.optics.aim_px == (1, 2) and settings.guidance.targets["a b"].max_offset_arcsec == 9
+    assert "# 20 °C" in text and "# the tip" in text and 'path = "frames"' in text
+
+
+def test_a_failed_change_leaves_the_file_as_it_was(tmp_path):
+    path = written(tmp_path, CLEAN)
+    with pytest.raises(KeyError), saving(path, {"mount": {"lag_s": 1}}):
+        raise KeyError
+    assert path.read_text(encoding="utf-8") == CLEAN and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("[mount]\ndelay = 1", "mount.delay: no such setting; did you mean delay_s"),
+        ("[optic]", "did you mean optics"),
+        ("start_armed = true", r"belongs under \[guidance\]"),
+        ("[mount]\ndelay_s = -1", "mount.delay_s: should be greater than or equal to 0"),
+        ("[mount]\ndelay_s = nan", "mount.delay_s: should be"),
+        ("[mount]\ndelay_s = true", "mount.delay_s: should be a valid number"),
+        ("[mount]\ndelay_s = 0,08", "line 2.* decimal point"),
+        ('[source]\nkind = "usb"', "source.kind: should be 'zmq' or 'folder'"),
+        ('[source]\nkind = "folder"', "path"),
+        ('[source]\npath = "C:\\Users"', "single quotes"),
+        ('[source]\npath = "C:\\frames"', "single quotes"),
+        ("[source]\nkind = “zmq”", "typographic"),
+        ("[optics]\naim_px = [1]", r"optics.aim_px: should be numbers in the form \["),
+        ("[optics]\narcsec_per_px = [[1, 1], [1, 1]]", "optics.arcsec_per_px: should turn and scale"),
+        ('[publisher]\naddress = "5556"', "publisher.address: should be a ZeroMQ address such as"),
+        ('[api]\nhost = "0.0.0.0"', "api.host: should be 127.0.0.1"),
+        ("[site]\nlatitude_deg = 115", "site.latitude_deg: should be less than or equal to 90"),
+    ],
+)
+def test_a_bad_file_names_the_key_and_what_would_be_right(tmp_path, text, named):
+    with pytest.raises(Refusal, match=f"station.toml: .*{named}"):
+        load_settings(written(tmp_path, text))

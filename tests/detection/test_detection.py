@@ -1,0 +1,98 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies
+
+from slr_tracker.detection.beam import find_beam
+from slr_tracker.detection.boxes import Description, find_boxes
+from slr_tracker.detection.evidence import evidence_map
+from slr_tracker.detection.fit import centroid, centroid_error_px, fit_width
+from slr_tracker.detection.stack import EvidenceStack
+from slr_tracker.errors import Refusal
+from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.simulation.optics import Psf
+from slr_tracker.simulation.sky import Laser, backscatter
+from tests.support import network, spot
+
+
+@given(strategies.floats(20, 60), strategies.floats(20, 30), strategies.floats(2.2, 9))
+def test_the_fit_recovers_a_planted_spot(x, y, fwhm_px):
+    image = spot((50, 80), x, y, 3000, np.random.default_rng(0), fwhm_px)
+    width_px = fit_width(image, x + 0.3, y - 0.3, 1.6)
+    assert width_px == pytest.approx(fwhm_px / 2.355, rel=0.15)
+    assert math.dist(centroid(image, x + 1, y - 1, width_px)[:2], (x, y)) < 0.02
+
+
+def test_the_fit_errs_by_its_stated_uncertainty(rng):
+    fits = np.array([centroid(spot((40, 40), 20.3, 19.6, 12, rng), 20.0, 20.0, 1.6) for _ in range(400)])
+    assert fits[:, 2].mean() == pytest.approx(12, rel=0.06)
+    assert (fits[:, :2] - (20.3, 19.6)).std() == pytest.approx(centroid_error_px(1.6, 12), rel=0.12)
+
+
+def test_the_stack_proposes_a_drifting_spot_that_no_frame_shows_while_the_mount_moves(rng):
+    stack, proposals = EvidenceStack((100, 140)), []
+    for n in range(32):
+        mount_px = np.array([6.0 * (n > 12), -0.3 * n])
+        x, y = np.array([60 + 0.5 * n, 40 - 0.2 * n]) - mount_px
+        stack.add(evidence_map(spot((100, 140), x, y, 2, rng), 1.6)[0], 0.1 * n, mount_px)
+        proposals += [(p, (x, y)) for p in stack.propose(6.5, 3) if n >= 28]
+    best, place_px = max(proposals, key=lambda pair: pair[0].significance)
+    assert math.dist(best.place_px, place_px) < 3.5
+    assert math.dist(best.velocity_px_s, (5, -2)) < 1.6
+
+
+@pytest.mark.parametrize("model", ["gmf-net", "good-net"])
+def test_one_picture_gives_points_and_trails_but_not_defects(rng, model):
+    image, psf = spot((150, 210), 50.4, 100.7, 14, rng), Psf.gaussian(3.7)
+    psf.draw(image, 150, 40, 30 / psf.response(22), (20, 9))
+    image[120, 160], image[30, 30:32] = 300, 60
+    image[np.arange(70, 78), np.arange(100, 108)] += 40
+    found = sorted(OnnxNetwork(model).detect((500 + 12 * image).astype(np.uint16), 0.4), key=lambda d: d.kind)
+    assert [d.kind for d in found] == ["point", "trail"]
+    assert math.hypot(found[0].x - 50.4, found[0].y - 100.7) < 0.5
+    assert math.hypot(found[1].x - 150, found[1].y - 40) < 2
+
+
+def test_the_infrared_model_finds_a_small_warm_target(rng):
+    pixels = 70 + 0.1 * np.arange(200) + 1.5 * spot((130, 200), 141.3, 47.6, 200, rng)
+    best = OnnxNetwork("gmf-net-irstd").detect(pixels.astype(np.uint8), 0.2)[0]
+    assert math.hypot(best.x - 141.3, best.y - 47.6) < 1.2
+
+
+@pytest.mark.parametrize("shrink", [False, True])
+@pytest.mark.parametrize("place", [(3, 5), (55, 56), (56, 103), (190, 120)])
+def test_a_box_comes_back_once_and_in_its_place_from_any_tile(place, shrink):
+    def around_the_light(tiles):
+        outputs = np.zeros((len(tiles), 5, 1), np.float32)
+        for output, tile in zip(outputs, tiles[:, 0], strict=True):
+            rows, columns = np.nonzero(tile > tile.min() + 1)
+            if len(rows):
+                output[:, 0] = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1, len(rows) / 100
+        return outputs
+
+    image = np.zeros((128, 256), np.uint8)
+    image[place[1] : place[1] + 6, place[0] : place[0] + 6] = 200
+    boxes = find_boxes(image, around_the_light, Description(128 if shrink else 64, ["a"], "grey", shrink, 0.3), 0.01)
+    assert boxes[:, 1:5] == pytest.approx(np.array([[*place, place[0] + 6, place[1] + 6]]), abs=0.01 + shrink)
+
+
+@pytest.mark.parametrize("angle_rad", [0.2, 1.57, 2.6, 4.0])
+@pytest.mark.parametrize("brightness", [6, 60])
+def test_the_beam_gives_its_tip_and_axis(rng, angle_rad, brightness):
+    picture = 100 + backscatter(Laser((120, 90), angle_rad, brightness=brightness, fade_px=8), (200, 256), 1.7)
+    beam = find_beam((picture + 0.5 * rng.standard_normal(picture.shape)).astype(np.float32), None)
+    assert abs(beam.tip_px - (120 + 90j)) < 2
+    assert abs(beam.direction + np.exp(1j * angle_rad)) < 0.03
+
+
+def test_a_sky_without_a_beam_gives_none(rng):
+    assert find_beam(spot((200, 256), 100, 100, 500, rng) + np.linspace(0, 30, 256, dtype=np.float32), None) is None
+
+
+def test_cuda_by_name_is_an_error_where_there_is_none():
+    if network().device == "cuda":
+        assert OnnxNetwork(device="cuda").device == "cuda"
+    else:
+        with pytest.raises(Refusal, match="no CUDA device works"):
+            OnnxNetwork(device="cuda")

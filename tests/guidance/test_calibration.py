@@ -1,0 +1,112 @@
+import cmath
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from slr_tracker import commands
+from slr_tracker.config.settings import OpticsSettings
+from slr_tracker.guidance.aim import Aim
+from slr_tracker.guidance.optics import Geometry, Scale
+from slr_tracker.simulation.mount import Drive, random_wander
+from slr_tracker.simulation.scene import Renderer
+from slr_tracker.simulation.sky import Laser, Stars
+from slr_tracker.simulation.station import plain_scene
+from tests.support import AIM_PX, closed_loop, do, report_always, rms
+
+
+def calibrated(loop):
+    loop.run(1)
+    do(loop, commands.calibrate)
+    began_s = loop.time_s
+    while loop.pipeline.calibration["state"] == "running":
+        loop.run(0.2)
+    assert loop.time_s - began_s < 30 and loop.station.mount.goal_arcsec == 0
+    return loop.pipeline.calibration
+
+
+@pytest.mark.parametrize(
+    ("scale", "drive", "shake", "stars"),
+    [
+        (Scale(0.9, -0.9j).turned(200), Drive(0.08, 0.05), 1, Stars()),
+        (Scale(0.25, 0.25j).turned(-70), Drive(0.3, 0.1), 0.1, Stars()),
+        (Scale(6, 6j).turned(10), Drive(0.02, 0.02), 1, Stars(300, 10, (0, 0))),
+    ],
+    ids=["satellite-in-wind", "fine-and-slow", "wide-on-stars"],
+)
+def test_calibration_recovers_scale_angle_and_delay(scale, drive, shake, stars):
+    scene = replace(plain_scene(60, (112, 144)), stars=stars)
+    wander = random_wander(np.random.default_rng(2), 2)
+    loop = closed_loop(
+        lambda time_s: shake * wander(time_s), drive, scale, scene, armed=False, optics={"arcsec_per_px": None}
+    )
+    result = calibrated(loop)
+    assert result["scale_arcsec_px"] == pytest.approx(scale.arcsec_per_px, rel=0.01)
+    assert abs((result["angle_deg"] - math.degrees(cmath.phase(scale.per_x)) + 180) % 360 - 180) < 0.5
+    assert result["mirrored"] == (scale.determinant < 0)
+    assert result["delay_s"] == pytest.approx(drive.delay_s, abs=0.025)
+    assert result["lag_s"] == pytest.approx(drive.lag_s, abs=0.025)
+    assert loop.pipeline.unsaved["optics"]["frame_px"] == (144, 112) and loop.pipeline.steering.mode == "watch"
+
+
+def test_calibration_fails_plainly_if_the_mount_does_not_move():
+    loop = closed_loop(drive=Drive(fastest_arcsec_s=0), armed=False)
+    loop.run(1)
+    do(loop, commands.calibrate)
+    loop.run(30)
+    assert "is the mount applying" in loop.pipeline.calibration["cause"]
+    assert not loop.pipeline.unsaved and loop.station.mount.goal_arcsec == 0
+
+
+def test_a_coude_focus_is_calibrated_and_guided_while_the_field_turns():
+    optics = {"arcsec_per_px": None, "turns_with_azimuth": 1, "turns_with_elevation": -1}
+    loop = closed_loop(lambda t: 2 + 0.3j * t, armed=False, optics=optics, station={"address": "tcp://127.0.0.1:1"})
+    report_always(loop, az_deg=lambda t: (330 + 2 * t) % 360, el_deg=lambda t: 30 + 0.5 * t)
+    loop.station.field_turn_deg = lambda t: 300 + 1.5 * t
+    assert calibrated(loop)["angle_deg"] == pytest.approx(30, abs=0.5)
+    do(loop, commands.arm)
+    assert rms(loop.run(20)[-100:]) < 0.3
+
+
+def aim_for(size_px, binning=None, origin_px=None):
+    optics = OpticsSettings(
+        aim_px=(400.5, 300.5), arcsec_per_px=((1, 0), (0, -1)), frame_px=(1024, 768), binning=(1, 1), origin_px=(0, 0)
+    )
+    aim = Aim()
+    aim.update(optics, Geometry(size_px, binning, origin_px), None, 0j)
+    return aim
+
+
+def test_binning_and_subframes_are_followed_exactly():
+    assert aim_for((512, 384), (2, 2)).place_px == 200 + 150j
+    assert aim_for((100, 100), (2, 4), (300, 200)).place_px == 50 + 24.75j
+    assert aim_for((100, 100), (2, 4), (300, 200)).scale == Scale(2, -4j)
+
+
+@pytest.mark.parametrize("geometry", [((512, 384),), ((200, 200), (1, 1)), ((100, 100), (1, 1), (0, 0))])
+def test_a_frame_that_cannot_be_placed_stops_the_steering(geometry):
+    obstacle = aim_for(*geometry).obstacle
+    assert obstacle.reason == "geometry" and f"{geometry[0][0]} x" in obstacle.detail
+
+
+def test_the_aim_follows_the_beam_and_freezes_when_it_stops_or_shortens():
+    tip_px, direction = AIM_PX + 18j, cmath.rect(1, 1.7)
+    scene = plain_scene(25, (160, 144))
+    loop = closed_loop(scene=scene, optics={"aim": "beam", "aim_px": (60, 60), "trim_px": (0, -18)})
+
+    def aim_after(duration_s, moved_px):
+        laser = (
+            None if moved_px is None else Laser(((tip_px + moved_px).real, (tip_px + moved_px).imag), 1.7, fade_px=8)
+        )
+        changed = replace(loop.station.renderer.scene, laser=laser)
+        loop.station.renderer = Renderer(changed, np.random.default_rng(1))
+        return loop.run(duration_s)[-1].message
+
+    assert aim_after(1, None).obstacle.reason == "no-aim"
+    found = aim_after(6, 0)
+    assert found.valid and abs(found.aim_px - AIM_PX) < 2
+    drifted = aim_after(10, 2).aim_px
+    assert drifted - found.aim_px == pytest.approx(2, abs=0.6)
+    assert aim_after(4, 2 + 15 * direction).aim_px == pytest.approx(drifted, abs=0.3)
+    assert aim_after(4, None).aim_px == pytest.approx(drifted, abs=0.3) and not loop.pipeline.aim.beam.following

@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+
+from slr_tracker import commands
+from slr_tracker.guidance.offsets import MountModel, OffsetHistory
+from slr_tracker.guidance.optics import Scale
+from slr_tracker.simulation.mount import Drive, Mount, random_wander
+from tests.support import SCALE, closed_loop, do, largest_step, rms
+
+
+@pytest.mark.parametrize("fastest_arcsec_s", [1e9, 6])
+def test_the_history_agrees_with_a_simulated_mount(rng, fastest_arcsec_s):
+    history, mount = (
+        OffsetHistory(MountModel(0.08, 0.05, fastest_arcsec_s)),
+        Mount(Drive(0.08, 0.05, 0, fastest_arcsec_s)),
+    )
+    for time_s in np.arange(0, 3, 0.15):
+        offset = complex(*rng.normal(0, 2, 2))
+        history.command(time_s, offset)
+        mount.order(time_s, offset)
+    for middle_s in np.arange(0.1, 3, 0.23):
+        simulated = np.mean([mount.position_arcsec(t) for t in middle_s + np.linspace(-0.1, 0.1, 81)])
+        assert abs(history.mean_arcsec(middle_s, 0.2) - simulated) < 0.05
+
+
+@pytest.mark.parametrize(
+    "drive",
+    [Drive(), Drive(delay_s=0.04), Drive(delay_s=0.12), Drive(backlash_arcsec=1), Drive(fastest_arcsec_s=8)],
+    ids=str,
+)
+def test_gears_and_wind_are_predicted_whatever_the_mount(drive):
+    """A PI law tuned for these cases leaves 0.7 to 1.3 arcseconds."""
+    loop = closed_loop(random_wander(np.random.default_rng(1), 8), drive)
+    loop.run(18)
+    assert rms(loop.run(8)) < 0.6
+    if not drive.backlash_arcsec and drive.fastest_arcsec_s > 100:
+        assert loop.pipeline.offsets.model.delay_s == pytest.approx(drive.delay_s, abs=0.02)
+
+
+def test_seeing_is_not_chased():
+    loop = closed_loop(lambda time_s: 5 + 0.5j * time_s)
+    loop.run(10)
+    assert rms(loop.run(5)) < 0.1
+
+
+def test_a_large_first_error_is_ramped_in_within_the_limits():
+    loop = closed_loop(lambda time_s: 35 + 20j, guidance={"max_rate_arcsec_s": 20})
+    moments = loop.run(6)
+    assert largest_step(moments) <= 20 * 0.05 + 1e-6
+    assert "rate" in {moment.message.limited for moment in moments} and rms(moments[-10:]) < 0.4
+
+
+def test_the_total_limit_is_reported_and_winds_nothing_up():
+    loop = closed_loop(
+        lambda t: complex(min(3 * t, 48 - 3 * t), 4), guidance={"targets": {"LAGEOS-1": {"max_offset_arcsec": 15}}}
+    )
+    do(loop, commands.begin_pass, target_id="lageos1")
+    moments = loop.run(15)
+    assert max(abs(moment.message.offset_arcsec) for moment in moments) <= 15
+    assert {m.message.limited for m in moments if 6 < m.time_s < 10} == {"total"}
+    assert rms([m for m in moments if m.time_s > 11.8]) < 0.5
+
+
+@pytest.mark.parametrize("error_arcsec", [15, 15j, 10.6 + 10.6j])
+@pytest.mark.parametrize("wrong", [(1, -1), (-1, 1), (-1, -1)], ids=["axis2", "axis1", "both"])
+def test_a_mirrored_axis_disarms_before_the_error_doubles(error_arcsec, wrong):
+    def mirrored(pair):
+        return complex(pair.real * wrong[0], pair.imag * wrong[1])
+
+    loop = closed_loop(lambda time_s: error_arcsec, scale=Scale(mirrored(SCALE.per_x), mirrored(SCALE.per_y)))
+    moments = loop.run(8)
+    assert max(abs(moment.error_arcsec) for moment in moments) < 30
+    if mirrored(error_arcsec) != error_arcsec:
+        assert (moments[-1].message.mode, moments[-1].message.obstacle.reason) == ("watch", "runaway")
+
+
+@pytest.mark.parametrize("angle_deg", [60, 90, 135])
+def test_a_turned_camera_never_runs_away(angle_deg):
+    moments = closed_loop(lambda time_s: 15, scale=SCALE.turned(angle_deg)).run(10)
+    assert max(abs(moment.error_arcsec) for moment in moments) < 30
+
+
+def test_a_mount_that_never_moves_is_given_at_most_half_the_error():
+    loop = closed_loop(lambda time_s: 20 - 12j, Drive(fastest_arcsec_s=0))
+    last = loop.run(12)[-1].message
+    assert last.valid and last.limited == "unproven"
+    assert last.offset_arcsec == pytest.approx(10 - 6j, abs=0.5)
+
+
+def test_a_mount_that_stops_following_is_not_wound_up():
+    loop = closed_loop(lambda time_s: 6 + 4j + 1.5 * time_s)
+    loop.run(6)
+    loop.station.mount.order = lambda time_s, offset: None
+    moments = loop.run(10)
+    assert not moments[-1].message.valid
+    assert abs(moments[-1].message.offset_arcsec - loop.station.mount.goal_arcsec) < 40
+
+
+def test_coasting_extends_the_trend_and_then_freezes():
+    loop = closed_loop(lambda time_s: 4 + 0.8j * time_s)
+    loop.run(8)
+    scene = loop.station.renderer.scene
+    loop.station.renderer.scene = type(scene)(**{**vars(scene), "satellites": ()})
+    coasting, after = loop.run(4.8), loop.run(3)[8:]
+    assert all(moment.message.valid for moment in coasting) and rms(coasting) < 0.5
+    assert {(m.message.state, m.message.valid) for m in after} == {("searching", False)}
+    assert len({moment.message.offset_arcsec for moment in after}) == 1
+    loop.station.renderer.scene = scene
+    assert rms(loop.run(3)[-10:]) < 0.5
+
+
+def test_a_gap_in_the_frames_stops_the_steering_but_keeps_the_track():
+    loop = closed_loop()
+    loop.run(4)
+    loop.is_lost = lambda frame: True
+    gap = loop.run(1.5)
+    assert (gap[-1].message.state, gap[-1].message.valid, gap[-1].message.frame) == ("no-frames", False, None)
+    assert np.diff([moment.time_s for moment in gap]).max() < 0.5
+    loop.is_lost = lambda frame: False
+    assert next(m.message for m in loop.run(0.5) if m.message.frame).state == "locked"

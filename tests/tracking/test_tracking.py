@@ -1,0 +1,192 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from slr_tracker import commands
+from slr_tracker.detection.blobs import find_peaks
+from slr_tracker.detection.evidence import evidence_map
+from slr_tracker.simulation.camera import Sensor
+from slr_tracker.simulation.optics import Psf
+from slr_tracker.simulation.scene import Renderer, Satellite
+from slr_tracker.simulation.sky import Cloud, Laser, Stars
+from slr_tracker.simulation.variety import random_pass
+from slr_tracker.tracking.listing import list_detections
+from slr_tracker.tracking.search import lock_threshold
+from tests.support import Watcher, sky
+
+BRIGHT_STARS = Stars(500, 8)
+
+
+def states(messages):
+    return [message.state for message in messages]
+
+
+@pytest.mark.parametrize("drift_px_s", [(0, 0), (2, -1), (-35, 35)])
+def test_a_bright_satellite_is_locked_within_three_frames(drift_px_s):
+    messages, misses_px = Watcher(sky(40, drift_px_s, exposure_s=0.05, stars=Stars(500, 8, (200, 90)))).run(8)
+    assert states(messages)[2] == "locked"
+    assert misses_px[2:].max() < 0.5
+
+
+@pytest.mark.parametrize("psf", [Psf.gaussian(2), Psf.moffat(4), Psf.defocused(8, 0.7), Psf.gaussian(12)], ids=str)
+def test_spots_of_any_width_are_held(psf):
+    assert Watcher(sky(25, psf=psf)).run(30)[1][10:].max() < 1.2
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_satellite_at_snr_two_is_held_at_half_a_pixel_a_frame(seed):
+    assert Watcher(sky(2.1, (4, -3)), seed=seed).run(70)[1][32:].max() < 3
+
+
+def test_a_saturated_satellite_is_centred():
+    assert Watcher(sky(30000)).run(20)[1][5:].max() < 0.06
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_sky_without_a_satellite_gives_no_lock(seed):
+    scene = random_pass(np.random.default_rng([seed, 99]), (120, 160), 0, 0.1, 50)
+    assert set(states(Watcher(scene, seed=seed).run(50)[0])) == {"searching"}
+
+
+def test_the_threshold_gives_noise_no_more_than_the_stated_rate(rng):
+    """At a rate so high that it can be counted. One frame's maxima are a small part of those allowed for."""
+    threshold = lock_threshold(200 * 200, 1.6, 0.1, 1000)
+    noise = (rng.standard_normal((200, 200), np.float32) for _ in range(200))
+    assert sum(len(find_peaks(evidence_map(image, 1.6)[0], threshold)) for image in noise) <= 1000 * 200 / 36000
+    assert threshold < lock_threshold(200 * 200, 1.6, 0.1, 0.01) < lock_threshold(2000 * 2000, 1.6, 0.1, 0.01) < 9
+
+
+def test_the_uncertainty_is_honest_and_grows_while_coasting():
+    watcher = Watcher(sky(satellites=(Satellite((80, 60), (1, 1), 9, lambda time_s: time_s < 12),), seeing_px=0.3))
+    messages, misses_px = watcher.run(120)
+    locked = np.array(states(messages)) == "locked"
+    claimed_px = np.array([message.target.sigma_px for message in messages if message.state == "locked"])
+    assert 0.75 < np.sqrt(np.mean((misses_px[locked] / claimed_px) ** 2) / 2) < 1.3
+    messages, _ = watcher.run(60)
+    assert set(states(messages[1:49])) == {"coasting"} and states(messages)[-1] == "searching"
+    assert (np.diff([message.target.sigma_px for message in messages[1:49]]) > 0).all()
+
+
+@pytest.mark.parametrize("drift_px_s", [(8, 0), (25, 10), (60, 0)])
+@pytest.mark.parametrize("snr", [5, 300])
+def test_something_crossing_the_target_does_not_take_the_lock(drift_px_s, snr):
+    start_px = 80 - 3 * drift_px_s[0], 61 - 3 * drift_px_s[1]
+    scene = sky(satellites=(Satellite((80, 60), snr=12), Satellite(start_px, drift_px_s, snr)))
+    messages, misses_px = Watcher(scene).run(70)
+    assert misses_px[8:].max() < 2.5
+    assert "locked" in states(messages[-3:])
+
+
+@pytest.mark.parametrize(("interval_s", "step_px"), [(0.1, 0.5), (0.1, 0.2), (5.0, 0.8)])
+def test_slow_stars_are_waited_out(interval_s, step_px):
+    stars = Stars(500, 12, (step_px / interval_s, 0))
+    messages, misses_px = Watcher(sky(10, (0, 0), stars=stars), interval_s).run(70)
+    assert "searching" in states(messages[3:5])
+    assert np.nanmax(misses_px) < 2.5 and not np.isnan(misses_px[-1])
+
+
+def test_where_all_stands_still_the_operator_picks_and_the_choice_lasts():
+    ours = Satellite((80.3, 60.6), snr=12, light_curve=lambda time_s: not 4 < time_s < 11)
+    watcher = Watcher(sky(satellites=(ours,), stars=Stars(400, 15, (0, 0))))
+    last = watcher.run(20)[0][-1]
+    assert last.state == "searching" and "stands still" in last.obstacle.detail
+    commands.pick(watcher.pipeline, 0, x=83, y=58)
+    messages, misses_px = watcher.run(110)
+    assert np.nanmax(misses_px) < 3
+    assert [messages[n].state for n in (8, 80, -1)] == ["locked", "searching", "locked"]
+
+
+def test_of_two_satellites_neither_is_chosen_until_one_is_rejected():
+    watcher = Watcher(sky(satellites=(Satellite((50, 60), (1, 0), 12), Satellite((110, 50), (1, 0), 30))))
+    messages, _ = watcher.run(20)
+    assert set(states(messages)) == {"searching"} and "several" in messages[-1].obstacle.detail
+    commands.reject(watcher.pipeline, 0, x=113, y=50)
+    assert watcher.run(20)[1][5:].max() < 1.5
+    commands.reject(watcher.pipeline, 0, x=54, y=60)
+    assert set(states(watcher.run(60)[0][3:])) == {"searching"}
+
+
+def test_other_objects_are_listed_with_what_their_motion_says():
+    watcher = Watcher(
+        sky(satellites=(Satellite((80, 60), snr=20), Satellite((20, 30), (25, 5), 20)), stars=BRIGHT_STARS)
+    )
+    last = watcher.run(20)[0][-1]
+    found = list_detections(watcher.pipeline.tracker, last.target)
+    assert found[0].motion == "target" and sum(d.motion == "star" for d in found) >= 3
+    assert [math.hypot(d.x - 67.5, d.y - 39.5) < 1.5 for d in found if d.motion == "other"] == [True]
+
+
+@pytest.mark.parametrize(
+    "light_curve", [lambda t: math.sin(3 * t) ** 4, lambda t: t % 1 < 0.45], ids=["tumbling", "flashing"]
+)
+def test_a_flashing_satellite_is_held(light_curve):
+    assert Watcher(sky(satellites=(Satellite((80, 60), (1, 1), 20, light_curve),))).run(80)[1][15:].max() < 3
+
+
+def test_cloud_is_coasted_through():
+    messages, misses_px = Watcher(sky(20, cloud=Cloud(5, 100, 0.3, (60, 0))), seed=2).run(120)
+    first = states(messages).index("locked")
+    assert "coasting" in states(messages) and misses_px[first:].max() < 3
+
+
+def test_noise_and_a_repeated_frame_are_not_measured(rng):
+    watcher = Watcher(sky())
+    watcher.run(20)
+    noise = watcher.feed(rng.integers(0, 65535, (120, 160), dtype=np.uint16))
+    assert noise.state == "coasting"
+    assert states(watcher.run(5)[0])[-1] == "locked"
+    pixels = watcher.renderer.render(2.6).pixels
+    repeats = [watcher.feed(pixels.copy()) for _ in range(5)]
+    assert states(repeats[1:]) == ["coasting"] * 4 and "repeats one picture" in repeats[-1].obstacle.detail
+
+
+def test_a_frozen_camera_never_gives_a_lock():
+    watcher = Watcher(sky(0))
+    pixels = watcher.renderer.render(0).pixels
+    assert {watcher.feed(pixels).state for _ in range(40)} == {"searching"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"alter": lambda pixels: pixels * 4}, {"sky_factor": 100}, {"laser_on": False}],
+    ids=["gain", "sky", "laser"],
+)
+def test_a_change_of_conditions_keeps_the_lock_without_a_step(change):
+    watcher = Watcher(sky(150, (0, 0), seeing_px=0, laser=Laser((76, 68), 2.1, brightness=25, flicker=0.5)))
+    before, after = watcher.run(30)[0][10:], watcher.run(30, **change)[0]
+    assert states(after).count("locked") >= 27
+    places_px = [np.mean([message.target[:2] for message in part], axis=0) for part in (before, after)]
+    assert math.dist(*places_px) < 0.15
+
+
+def test_a_saturated_sky_is_reported():
+    watcher = Watcher(sky())
+    watcher.run(10)
+    last = watcher.run(3, sky_factor=1e4)[0][-1]
+    assert last.state == "coasting" and "saturates" in last.obstacle.detail
+
+
+def test_a_still_satellite_is_not_learnt_away_in_ten_minutes():
+    scene = replace(sky(6, (0, 0), sensor=Sensor(hot_share=0.01)), shape=(96, 112))
+    messages, misses_px = Watcher(scene, interval_s=0.5).run(1200)
+    assert states(messages[-200:]).count("locked") > 180 and misses_px[20:].max() < 3
+    assert np.mean([message.target.snr for message in messages[-200:] if message.target.snr]) > 5
+
+
+def test_a_large_frame_is_surveyed_only_around_the_lock_and_whole_again_after():
+    ours = Satellite((900, 700), (2, 0), 25, lambda time_s: time_s < 1.5)
+    later = Satellite((100, 100), (0, 1), 25, lambda time_s: time_s > 2)
+    watcher = Watcher(sky(shape=(800, 1000), satellites=(ours, later), stars=Stars(30, 8)), tracking={"coast_s": 0.5})
+    assert watcher.run(14)[1][3:].max() < 1
+    assert watcher.pipeline.tracker.search.survey.shape == (640, 640)
+    assert watcher.run(14, of=1)[1][-1] < 1
+
+
+def test_a_change_of_frame_size_starts_a_new_search():
+    watcher = Watcher(sky())
+    watcher.run(10)
+    watcher.renderer = Renderer(replace(sky(), shape=(100, 200)), np.random.default_rng(3))
+    messages, misses_px = watcher.run(10)
+    assert states(messages)[0] == "searching" and misses_px[-1] < 1
