@@ -4,22 +4,26 @@ import argparse
 import tempfile
 import time
 import tracemalloc
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from benchmarks.report import table
 from slr_tracker import commands
 from slr_tracker.config.settings import validate
-from slr_tracker.messages import Frame, parse_time
+from slr_tracker.guidance.optics import Scale
 from slr_tracker.orbits.ephemeris import Ephemeris
 from slr_tracker.orbits.tle import parse_tle
 from slr_tracker.runtime.assemble import build_pipeline
 from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.runtime.warm_up import warm_up
-from slr_tracker.simulation.scene import Renderer, Satellite
-from slr_tracker.simulation.station import plain_scene
+from slr_tracker.pipeline import Pipeline
+from slr_tracker.simulation.closed_loop import ClosedLoop
+from slr_tracker.simulation.mount import Drive, Mount
+from slr_tracker.simulation.station import SimulatedStation, plain_scene
 from slr_tracker.tracking.tracker import Tracker
 from slr_tracker.training.checkpoint import Checkpoint
 from slr_tracker.training.export import export
@@ -44,34 +48,38 @@ def yolo_ms() -> float:
     return 1000 * float(np.median(times_s))
 
 
-def run(network: OnnxNetwork, side_px: int, snr: float) -> np.ndarray:
+def run(network: OnnxNetwork, side_px: int, snr: float, guiding: bool = False) -> np.ndarray:
     """Milliseconds for each frame: in the tracker, in the rest of the way to the message, and afterwards."""
-    satellites = (Satellite((side_px / 2, side_px / 2), snr=snr),) if snr else ()
-    renderer = Renderer(replace(plain_scene(shape=(side_px, side_px)), satellites=satellites), np.random.default_rng(1))
-    optics = {"aim_px": (side_px / 2, side_px / 2), "arcsec_per_px": ((1, 0), (0, 1))}
-    settings = validate({"optics": optics, "site": {"latitude_deg": 47, "longitude_deg": 15}})
-    pipeline, times_s, in_tracker_s = build_pipeline(settings, network, mount_follows=False), [], [0.0]
-    commands.arm_at_start(pipeline)
-    start_ns = parse_time("2026-03-14T01:00:00.001")
-    pipeline.passes.use(Ephemeris(replace(parse_tle(_ORBIT, "")[0], fault=None), settings, 0.0))
+    aim_px, scene = complex(side_px, side_px) / 2, plain_scene(snr, (side_px, side_px))
+    optics = {"aim_px": (aim_px.real, aim_px.imag), "arcsec_per_px": ((1, 0), (0, 1))}
+    settings = validate({"optics": optics, "site": {"latitude_deg": 47, "longitude_deg": 15}} if guiding else {})
+    pipeline, rng, wander = (
+        build_pipeline(settings, network, True),
+        np.random.default_rng(1),
+        lambda time_s: 3 + time_s * guiding,
+    )
+    loop = ClosedLoop(pipeline, SimulatedStation(scene, aim_px, Scale(1, 1j), wander, Mount(Drive()), rng), 0.05)
+    if guiding:
+        commands.arm_at_start(pipeline)
+        pipeline.passes.use(Ephemeris(replace(parse_tle(_ORBIT, "")[0], fault=None), settings, 0.0))
+    times_s: dict[str, list[float]] = {}
 
-    def timed(tracker: Tracker, view: object) -> object:
-        began_s = time.perf_counter()
-        track = step(tracker, view)
-        in_tracker_s[0] = time.perf_counter() - began_s
-        return track
+    def timed(owner: type, name: str) -> AbstractContextManager:
+        def call(*arguments: object) -> object:
+            began_s = time.perf_counter()
+            result = original(*arguments)
+            times_s.setdefault(name, []).append(time.perf_counter() - began_s)
+            return result
 
-    step, Tracker.step = Tracker.step, timed
-    for number in range(_FRAMES):
-        now_ns = start_ns + number * 50_000_000
-        frame = Frame(renderer.render(number * 0.05).pixels, number, now_ns, now_ns)
-        began_s = time.perf_counter()
-        pipeline.step(frame, now_ns)
-        sent_s = time.perf_counter()
-        pipeline.catch_up()
-        times_s.append((in_tracker_s[0], sent_s - began_s - in_tracker_s[0], time.perf_counter() - sent_s))
-    Tracker.step = step
-    return 1000 * np.array(times_s[_SETTLE:])
+        original = getattr(owner, name)
+        return mock.patch.object(owner, name, call)
+
+    with timed(Tracker, "step"), timed(Pipeline, "observe"), timed(Pipeline, "message"), timed(Pipeline, "catch_up"):
+        loop.run(_FRAMES * 0.05)
+    step, observe, message, catch_up = (
+        1000 * np.array(times_s[name][_SETTLE:]) for name in ("step", "observe", "message", "catch_up")
+    )
+    return np.column_stack([step, observe - step + message, catch_up])
 
 
 def main() -> None:
@@ -81,6 +89,8 @@ def main() -> None:
     warm_up(network)
     for side_px in sizes:
         searching, locked = run(network, side_px, 0)[:, 0], np.median(run(network, side_px, 25), axis=0)
+        guided = np.median(run(network, side_px, 25, guiding=True), axis=0)
+        locked = locked[0] + locked[1], guided[1] - locked[1], guided[2]
         tracemalloc.start()
         run(network, side_px, 0)
         megabytes = tracemalloc.get_traced_memory()[1] / 1e6
@@ -96,7 +106,7 @@ def main() -> None:
         "Per megapixel",
         "Peak MB",
         "Locked",
-        "Guidance",
+        "Guidance adds",
         "After the message",
     )
     print(table(header, rows))

@@ -121,11 +121,11 @@ def calibrate(pipeline: Pipeline, now_ns: int, current_offset_arcsec: complex | 
             f"calibration needs a still star or satellite with a signal-to-noise ratio over {_LEAST_CALIBRATION_SNR:g}"
         )
     _tell_offset(pipeline, current_offset_arcsec)
-    if not tracker.lock and tracker.view:
+    routine = Calibration(pipeline.offsets.commanded_arcsec, now_s, pipeline.clock.interval_s, tracker.shape)
+    routine.chose_its_spot = not tracker.lock and not tracker.choice.picked
+    if routine.chose_its_spot and tracker.view:
         tracker.pick(*(max(points, key=lambda path: path.snr).place_px - tracker.view.mount_px).tolist())
-    pipeline.steering.start(
-        Calibration(pipeline.offsets.commanded_arcsec, now_s, pipeline.clock.interval_s, tracker.shape)
-    )
+    pipeline.steering.start(routine)
     pipeline.calibration = {"state": "running"}
 
 

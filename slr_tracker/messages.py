@@ -115,8 +115,7 @@ class Target(NamedTuple):
     score: float
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
     run: str
     seq: int
     sent_ns: int

@@ -1,7 +1,6 @@
 """The pure core: frames and the time go in, messages come out. The daemon, replay and the simulator all drive this."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -100,14 +99,20 @@ class Pipeline:
             look,
             self.station.stray_arcsec(time_s),
         )
-        view = View(frame.pixels, time_s, self.clock.interval_s, *self.controller.locate_mount(sighting))
-        if calibration:
-            moved_px = calibration.expected_px(time_s, frame.exposure_s)
-            view = replace(view, mount_px=view.mount_px + (moved_px.real, moved_px.imag), stepping=True)
-        elif scale:
-            drift_px_s = scale.to_px(look.star_drift_arcsec_s) if look else None
-            stars = None if drift_px_s is None else np.array([drift_px_s.real, drift_px_s.imag])
-            view = replace(view, arcsec_per_px=scale.arcsec_per_px, to_axes=scale.rotation, star_drift_px_s=stars)
+        mount_px, doubt_px, slack_px = self.controller.locate_mount(sighting)
+        mount_px += calibration.expected_px(time_s, frame.exposure_s) if calibration else 0
+        view = View(
+            pixels=frame.pixels,
+            time_s=time_s,
+            interval_s=self.clock.interval_s,
+            mount_px=np.array((mount_px.real, mount_px.imag)),
+            mount_doubt_px=doubt_px,
+            mount_slack_px=slack_px,
+            stepping=calibration is not None,
+            arcsec_per_px=scale.arcsec_per_px if scale else None,
+            axis1=scale.to_px(1 + 0j) if scale else 1,
+            star_drift_px_s=scale.to_px(look.star_drift_arcsec_s) if scale and look else None,
+        )
         self.track = self.tracker.step(view)
         self._unanswered = frame.number, exposed_ns
         self._react(sighting, view, now_ns)
@@ -228,6 +233,8 @@ class Pipeline:
             # Its filter has taken our steps for the target's own.
             self.tracker.restart()
             self.controller.forget_frame()
+            if calibration.chose_its_spot:
+                self.tracker.choice.picked = None
         response = calibration.result()
         if isinstance(response, str):
             self.calibration = {"state": "failed", "cause": response}

@@ -23,9 +23,8 @@ for command in (
 
 
 def main() -> None:
-    if sys.argv[1:2] not in (["train"], ["adapt"]):
-        # Before numpy is loaded. Its idle threads would spin beside the real-time loop.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Before numpy is loaded. Its idle threads would spin beside the real-time loop.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
     except Refusal as refusal:

@@ -6,11 +6,14 @@ import sys
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from slr_tracker.errors import Refusal
+
+if TYPE_CHECKING:
+    from slr_tracker.api.client import Client
 
 Config = Annotated[Path, typer.Option(help="The settings, in TOML.")]
 
@@ -102,9 +105,8 @@ def calibrate(config: Config, as_json: Annotated[bool, typer.Option("--json", he
 
     client = Client(api_url(load_settings(config).api))
     with ExitStack() as resources:
-        if not client.is_up():
-            resources.enter_context(running_daemon(config))
-        status = _begin_calibration(client)
+        own = None if client.is_up() else resources.enter_context(running_daemon(config))
+        status = _begin_calibration(client, patience_s=20 if own else 0)
         print("Stepping the mount for about 25 s. Ctrl-C stops it.", file=sys.stderr)
         try:
             while status["calibration"]["state"] == "running":
@@ -130,9 +132,9 @@ residuals  {residual_rms_px[0]:.2f} px in x and {residual_rms_px[1]:.2f} in y (R
 Saved in {config}. The mount is back where it was."""
 
 
-def _begin_calibration(client: Any) -> dict[str, Any]:
+def _begin_calibration(client: "Client", patience_s: float) -> dict[str, Any]:
     """A daemon that has just started needs a few frames to find a spot."""
-    deadline_s = time.monotonic() + 20
+    deadline_s = time.monotonic() + patience_s
     while True:
         try:
             return client.call("POST", "/api/v1/calibration")

@@ -1,6 +1,7 @@
 """The pixels of recent frames, in which a proposed path is fitted, weighed and stacked for the network."""
 
 import math
+import statistics
 from dataclasses import dataclass
 
 import cv2
@@ -45,7 +46,7 @@ class Path:
     @property
     def snr(self) -> float:
         """Of one frame."""
-        return float(self.probes[self.clear, 0].mean()) if self.clear.any() else 0.0
+        return statistics.fmean(_clipped(self.probes[self.clear, 0].tolist())) if self.clear.any() else 0.0
 
     @property
     def error_px(self) -> float:
@@ -146,6 +147,13 @@ class FrameHistory:
         snrs = probe_path(self._ring, _SCALE, self._slots, places_px, width_px)[:, 0] / self._excess
         return np.where(self._clear(places_px, 0.0), snrs, np.nan)
 
+    def newest_snrs(self, places_px: np.ndarray, width_px: float) -> np.ndarray:
+        """The signal at many places, in still coordinates, in the newest frame."""
+        if not len(self):
+            return np.zeros(len(places_px))
+        slots = np.full(len(places_px), self._slots[0])
+        return probe_path(self._ring, _SCALE, slots, places_px - self.mounts_px[0], width_px)[:, 0] / self._excess[0]
+
     def _clear(self, places_px: np.ndarray, width_px: float) -> np.ndarray:
         """A star that is crossing the edge seems to stand still there, so the edge does not count either."""
         inside = (np.abs(places_px - self._middle_px) <= self._middle_px - 2.5 * width_px).all(axis=1)
@@ -156,13 +164,18 @@ def _is_straight(probes: np.ndarray, width_px: float) -> bool:
     return bool((np.hypot(probes[:, 1], probes[:, 2]) < 2.5 + 0.6 / width_px * probes[:, 0]).all())
 
 
+def _clipped(snrs: list[float]) -> list[float]:
+    """So that no few frames, lit by something else, count for much."""
+    most = 1.3 * max(statistics.median_low(snrs), 1.0) + 2.5
+    return [min(snr, most) for snr in snrs]
+
+
 def weigh(snrs: list[float]) -> tuple[float, bool]:
     """The significance of a run of single-frame signal-to-noise ratios, and whether it is steady."""
     count = len(snrs)
     if count < 3:
         return 0.0, False
-    typical = max(sorted(snrs)[(count - 1) // 2], 1.0)
-    snrs = [min(snr, 1.3 * typical + 2.5) for snr in snrs]
+    snrs = _clipped(snrs)
     significance = sum(snrs) / math.sqrt(count)
     thirds = snrs[: count // 3], snrs[count // 3 : count - count // 3], snrs[count - count // 3 :]
     weakest = min(sum(third) / math.sqrt(len(third)) for third in thirds)

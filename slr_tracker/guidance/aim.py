@@ -29,6 +29,7 @@ class Aim:
         """The configured pixel, or the middle of the frame."""
         self.place_px: complex | None = None
         self.obstacle: Obstacle | None = None
+        self._optics: OpticsSettings | None = None
         self._first_seen: Geometry | None = None
         self._rebinning: Rebinning | Obstacle = Rebinning()
 
@@ -39,11 +40,11 @@ class Aim:
         pointing_deg: tuple[float, float] | None,
         point_ahead_arcsec: complex,
     ) -> None:
-        if geometry != self.geometry:
-            self.geometry, self.beam = geometry, BeamTip()
-        self._first_seen = self._first_seen or geometry
-        self._rebinning = rebinned = rebinning(settings_geometry(optics, self._first_seen), geometry)
-        width, height = geometry.size_px
+        if geometry != self.geometry or optics is not self._optics:
+            self.beam = self.beam if geometry == self.geometry else BeamTip()
+            self.geometry, self._optics, self._first_seen = geometry, optics, self._first_seen or geometry
+            self._rebinning = rebinning(settings_geometry(optics, self._first_seen), geometry)
+        rebinned, (width, height) = self._rebinning, geometry.size_px
         self.scale = None
         self.place_px = self.fixed_px = complex(width - 1, height - 1) / 2
         if isinstance(rebinned, Obstacle):

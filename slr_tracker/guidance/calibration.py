@@ -22,6 +22,8 @@ class Calibration:
     def __init__(self, start_arcsec: complex, now_s: float, interval_s: float, shape: tuple[int, ...]) -> None:
         self.start_arcsec, self._began_s, self._interval_s = start_arcsec, now_s, interval_s
         self.failure: str | None = None
+        self.chose_its_spot = False
+        """Then that choice ends with the calibration; an operator's goes on."""
         self._size_arcsec, self._shape = _FIRST_STEP_ARCSEC, shape
         self._rough: Response | None = None
         self._rough_from_px = 0j

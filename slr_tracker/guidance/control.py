@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from slr_tracker.guidance.mount_fit import MountFit
 from slr_tracker.guidance.offsets import OffsetHistory
 from slr_tracker.guidance.optics import Scale
@@ -67,7 +65,7 @@ class Controller:
         self._steps, self._growth, self._stuck = StepWatch(), GrowthWatch(), StuckWatch()
         self.proof.interrupt()
 
-    def locate_mount(self, sighting: Sighting) -> tuple[np.ndarray, float, float]:
+    def locate_mount(self, sighting: Sighting) -> tuple[complex, float, float]:
         """Call before the tracker sees the frame. Returns the View's `mount_px`, its doubt and its slack."""
         before, self._sighting, scale = self._sighting, sighting, sighting.scale
         applied, doubt_px, slack_px = sighting.stray_arcsec, 0.0, 0.0
@@ -85,7 +83,7 @@ class Controller:
                 carried = before.look.carry(error, sighting.look)
             self.mount_px += scale.to_px(applied - self._applied_arcsec - (carried - error))
         self._applied_arcsec = self.needed_arcsec = applied
-        return np.array([self.mount_px.real, self.mount_px.imag]), doubt_px, slack_px
+        return self.mount_px, doubt_px, slack_px
 
     def observe(
         self, track: Track, lock: Lock | None, steering: bool, limited: bool, largest_step_arcsec: float
@@ -145,7 +143,7 @@ class Controller:
         scale = sighting.scale
 
         def needed(ahead_s: float) -> complex:
-            place_px = complex(*lock.motion.predict(self._extend_until_s + now_s + ahead_s - sighting.time_s)[0])
+            place_px = lock.motion.forecast.as_pair(self._extend_until_s + now_s + ahead_s - sighting.time_s)[0]
             return self._applied_arcsec + scale.to_sky(place_px - self.mount_px - sighting.aim_px)
 
         lead_s = self.lead_s(interval_s)

@@ -35,14 +35,6 @@ class Scale(NamedTuple):
     def arcsec_per_px(self) -> float:
         return math.sqrt(abs(self.determinant))
 
-    @property
-    def rotation(self) -> np.ndarray:
-        """The turn from pixels to the mount's axes, without scale or mirroring."""
-        unit = self.per_x / abs(self.per_x)
-        return np.array([[unit.real, -unit.imag], [unit.imag, unit.real]]) @ np.diag(
-            [1, math.copysign(1, self.determinant)]
-        )
-
     def to_sky(self, move_px: complex) -> complex:
         return self.per_x * move_px.real + self.per_y * move_px.imag
 

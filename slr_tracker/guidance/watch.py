@@ -34,8 +34,10 @@ class StepWatch:
         if not self._forecasts or time_s - self._forecasts[-1][0].time_s >= _LOOK_BACK_S / 5:
             self._forecasts.append((lock.motion.forecast, mount_px))
         forecast, mount_then_px = self._forecasts[0]
-        expected_px, variance_px2 = forecast.at(time_s)
-        missed_px = math.dist(lock.measurement.place_px, expected_px) - mount_doubt * abs(mount_px - mount_then_px)
+        expected_px, variance_px2 = forecast.as_pair(time_s)
+        missed_px = abs(complex(*lock.measurement.place_px.tolist()) - expected_px) - mount_doubt * abs(
+            mount_px - mount_then_px
+        )
         return missed_px if missed_px > 6 * math.sqrt(variance_px2 + lock.measurement.variance_px2) else 0.0
 
 

@@ -15,7 +15,6 @@ _ROUNDING_NOISE_ADU = 0.3
 class Whitened:
     image: np.ndarray
     """float32; empty sky has mean 0 and standard deviation 1."""
-    sky_adu: float
     noise_adu: float
     blank_share: float
     """The share of the picture with no noise at all: saturated, or masked by the camera."""
@@ -41,7 +40,7 @@ def whiten(pixels: np.ndarray) -> Whitened:
     if missing is not None:
         image[missing] = 0
         np.clip(image, -1e6, 1e6, out=image)
-    return Whitened(image, sky_adu, max(noise_adu, least_adu), blank_share)
+    return Whitened(image, max(noise_adu, least_adu), blank_share)
 
 
 def _fill_missing(image: np.ndarray) -> np.ndarray:

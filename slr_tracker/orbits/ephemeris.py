@@ -65,7 +65,7 @@ class Ephemeris:
             self._tabulate(utc_ns)
         index, rest_ns = divmod(utc_ns - self._first_ns, _STEP_NS)
         share = rest_ns / _STEP_NS
-        east, north, up, *rest = (a + share * (b - a) for a, b in zip(*self._rows[index : index + 2], strict=True))
+        east, north, up, *rest = [a + share * (b - a) for a, b in zip(*self._rows[index : index + 2], strict=True)]
         range_m = math.hypot(east, north, up)
         toward = east / range_m, north / range_m, up / range_m
         sideways = _cross(self._pole, toward) if self._equatorial else _cross(toward, (0, 0, 1))

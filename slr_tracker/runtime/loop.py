@@ -90,19 +90,24 @@ class Loop:
             self._process(frame)
         if time.monotonic() - self._sent_s >= HEARTBEAT_S:
             self._publish()
+            self._pipeline.catch_up()
 
     def _process(self, frame: Frame) -> None:
         try:
             self._pipeline.observe(frame, time.time_ns())
+            self._publish()
+            self._answer = self._message
+            self._meter.add(frame.arrived_ns, self._answer, time.time_ns())
+            # The socket's thread needs a moment on the processor before the slow work takes it.
+            time.sleep(0.0002)
+            self._pipeline.catch_up()
         except Refusal as refusal:
             self._source.note_bad(f"frame {frame.number}: {refusal}")
-            return
-        self._publish()
-        self._answer = self._message
-        self._meter.add(frame.arrived_ns, self._answer, time.time_ns())
-        # The socket's thread needs a moment on the processor before the slow work takes it.
-        time.sleep(0.0002)
-        self._pipeline.catch_up()
+        except (ArithmeticError, ValueError, IndexError) as error:
+            # One picture that the arithmetic chokes on must not end the night, nor leave its traces in the track.
+            self._source.note_bad(f"frame {frame.number}: {error!r}")
+            self._pipeline.tracker = None
+            self._pipeline.forget_target()
 
     def _publish(self) -> None:
         self._message, self._sent_s = self._pipeline.message(time.time_ns()), time.monotonic()

@@ -12,12 +12,16 @@ from slr_tracker.errors import Refusal
 from slr_tracker.sources.picture import Picture, check_size
 from slr_tracker.sources.text import read_bytes
 
-FITS_NAME = re.compile(r"[^.].*\.((fits?|fts)(\.gz|\.fz)?|fz)", re.IGNORECASE)
+_FITS_NAME = re.compile(r"[^.].*\.((fits?|fts)(\.gz|\.fz)?|fz)", re.IGNORECASE)
 _PICTURE_NAME = re.compile(r"[^.].*\.(png|tiff?|jpe?g|bmp)", re.IGNORECASE)
 
 
+def is_fits_file(path: Path) -> bool:
+    return bool(_FITS_NAME.fullmatch(path.name))
+
+
 def is_frame_file(path: Path) -> bool:
-    return bool(FITS_NAME.fullmatch(path.name) or _PICTURE_NAME.fullmatch(path.name))
+    return is_fits_file(path) or bool(_PICTURE_NAME.fullmatch(path.name))
 
 
 def natural_order(path: Path) -> list[int | str]:
@@ -32,7 +36,7 @@ def frame_files(path: Path) -> list[Path]:
     found = sorted((file for file in path.iterdir() if is_frame_file(file) and file.is_file()), key=natural_order)
     if not found:
         raise Refusal(f"{path}: holds no FITS, PNG, TIFF, JPEG or BMP files")
-    return [file for file in found if FITS_NAME.fullmatch(file.name)] or found
+    return list(filter(is_fits_file, found)) or found
 
 
 def read_pictures(path: Path, keep_colour: bool = False) -> Iterator[Picture]:

@@ -1,4 +1,4 @@
-"""A watched folder. Each new file is read once, when it is whole; what was there before is never read."""
+"""A watched folder of FITS files. Each new file is read once, when it is whole; what was there before is never read."""
 
 import socket
 import threading
@@ -10,7 +10,7 @@ import watchfiles
 
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import Frame
-from slr_tracker.sources.files import is_frame_file, natural_order, read_pictures
+from slr_tracker.sources.files import is_fits_file, natural_order, read_pictures
 from slr_tracker.sources.fits import is_unfinished
 from slr_tracker.sources.live import LiveSource
 
@@ -36,7 +36,7 @@ class FolderSource(LiveSource):
         if not folder.is_dir():
             raise Refusal(f"source.path: {folder} is not a folder")
         self._folder, self._count = folder, 0
-        self._old = {_version(path) for path in folder.rglob("*") if is_frame_file(path)}
+        self._old = {_version(path) for path in folder.rglob("*") if is_fits_file(path)}
         self._done: dict[Version, None] = {}
         self._pending: dict[Path, _Pending] = {}
         self._newest: Frame | None = None
@@ -91,7 +91,7 @@ class FolderSource(LiveSource):
 
     def _consider(self, changed: set[Path]) -> None:
         now_ns, fresh = time.time_ns(), []
-        for path in filter(is_frame_file, changed | self._pending.keys()):
+        for path in filter(is_fits_file, changed | self._pending.keys()):
             version, before = _version(path), self._pending.pop(path, None)
             if version is None or version in self._old or version in self._done:
                 continue

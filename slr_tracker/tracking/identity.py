@@ -66,12 +66,13 @@ def still_speed_px_s(view: View) -> float:
 def star_drifts_px(field: StarField, view: View, since_s: np.ndarray, until_s: float) -> np.ndarray | None:
     """How far the stars have moved: as seen lately, else as the orbit predicts, else as seen earlier."""
     if not field.fresh and view.star_drift_px_s is not None:
-        return (until_s - since_s)[:, None] * view.star_drift_px_s
+        return (until_s - since_s)[:, None] * (view.star_drift_px_s.real, view.star_drift_px_s.imag)
     return None if field.velocity_px_s is None else field.drifts_px(since_s, until_s)
 
 
 def identify(trace: Trace, field: StarField, view: View) -> Identity:
     fastest_px_s = trace.speed_range_px_s()[1]
+    slow_px_s = max(still_speed_px_s(view), 0.5 * field.least_step_px / view.interval_s)
     drifts_px = star_drifts_px(field, view, np.array(trace.span_s[:1]), trace.span_s[1])
     if drifts_px is not None:
         drift_px = drifts_px[0]
@@ -84,10 +85,9 @@ def identify(trace: Trace, field: StarField, view: View) -> Identity:
         if field.fresh or view.star_drift_px_s is not None:
             # Two satellites flying together would make a lone star look like the odd one out.
             outvoted = (field.fresh and field.support >= 2.9) or math.hypot(*trace.move_px) < 0.7 * drifted_px
-            # The mount may be on another satellite than the prediction's, so that alone vouches for nothing fast.
-            outvoted = outvoted and (field.fresh or fastest_px_s < 2 * still_speed_px_s(view))
+            # A prediction may be another satellite's, and one blob may be cloud, so these vouch for nothing fast.
+            outvoted &= (field.fresh and field.support >= 1.9) or fastest_px_s < 2 * slow_px_s
             return Identity.SATELLITE if distinct and outvoted else Identity.UNDECIDED
         if not distinct and drifted_px > 0.5:
             return Identity.UNDECIDED
-    slow_px_s = max(still_speed_px_s(view), 0.5 * field.least_step_px / view.interval_s)
     return Identity.SATELLITE if fastest_px_s < slow_px_s else Identity.UNDECIDED

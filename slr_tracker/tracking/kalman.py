@@ -82,6 +82,12 @@ def run(
     return cost, mean, variance, misses
 
 
+@njit(cache=True)
+def ahead(model: np.ndarray, state: np.ndarray, cov: np.ndarray, since_s: float, time_s: float) -> tuple[float, float]:
+    """The mean and variance at a later time, without seeing. Changes nothing."""
+    return run(model, np.array([[time_s, 0.0, -1.0]]), state.copy(), cov.copy(), min(since_s, time_s))[1:3]
+
+
 @njit(cache=True, fastmath=True)
 def _fill_steps(values: np.ndarray, step_s: float, steps: np.ndarray) -> None:
     """For each 2 x 2 block: the transition (four numbers) and the noise that it adds (three)."""

@@ -13,7 +13,7 @@ def list_detections(tracker: Tracker, target: Target | None) -> list[Detection]:
     if view is None or survey.saturated:
         return []
     found = []
-    if target and lock and lock.seen:
+    if target and lock and lock.sure:
         size = lock.verdict.width_px, lock.verdict.height_px
         found.append(Detection(target.x, target.y, *size, target.score, "point", target.snr, "target"))
     since_s = view.time_s - survey.time_s

@@ -50,7 +50,8 @@ class Lock:
         self.presence = Presence([])
         self.trace = Trace(96)
         self.seen_s = -math.inf
-        self.seen = False
+        self.seen = self.sure = False
+        """Whether the newest frame was measured, and whether the state is `locked`."""
         self.measurement: Measurement | None = None
         """From the newest frame alone."""
         self._places: deque[tuple[float, np.ndarray]] = deque(maxlen=64)
@@ -92,6 +93,10 @@ class Lock:
         self.presence.add(snr, clear=found is not None and snr is not None and snr >= _CLEAR_SNR)
         self.seen = self.presence.present and snr is not None
         self.measurement = found if self.seen else None
+        # A star in the way for a moment does not unsay the newest stack, if that places the target well enough.
+        placed = variance_px2 < (2 * centroid_error_px(self.width_px, self.presence.usual_snr)) ** 2
+        self.sure = self.presence.present and self.presence.sure
+        self.sure &= self.seen or (near is not None and placed and self.presence.briefly_hidden)
         if found and self.seen:
             self.motion.add(view.time_s, found.place_px, found.variance_px2 + view.mount_doubt_px**2)
             # A miss too large for the filter shows that the filter, not the measurement, is wrong.
@@ -102,7 +107,13 @@ class Lock:
             self.seen_s = view.time_s
             self._places.append((view.time_s, place_px))
         x, y = (place_px - view.mount_px).tolist()
-        return Target(x, y, math.sqrt(variance_px2 + _LEAST_ERROR_PX**2), max(snr or 0.0, 0.0), self.verdict.score)
+        return Target(
+            x,
+            y,
+            math.sqrt(variance_px2 + _LEAST_ERROR_PX**2),
+            max(self.presence.usual_snr * self.sure if snr is None else snr, 0.0),
+            self.verdict.score,
+        )
 
     def _measure(
         self, view: View, near: Neighbourhood, place_px: np.ndarray, variance_px2: float, min_score: float

@@ -19,10 +19,10 @@ class _Belief(NamedTuple):
     cov: np.ndarray
     time_s: float
 
-    def after(self, samples: np.ndarray) -> tuple["_Belief", float, float]:
+    def after(self, samples: np.ndarray) -> "_Belief":
         state, cov = self.state.copy(), self.cov.copy()
-        _, mean, variance, _ = kalman.run(self.model, samples, state, cov, min(self.time_s, samples[0, 0]))
-        return _Belief(self.model, state, cov, samples[-1, 0]), mean, variance
+        kalman.run(self.model, samples, state, cov, min(self.time_s, samples[0, 0]))
+        return _Belief(self.model, state, cov, samples[-1, 0])
 
 
 def _blank(model: np.ndarray) -> _Belief:
@@ -33,7 +33,8 @@ class Forecast(NamedTuple):
     """What the filter knew at one time. It can be kept, to be compared with what then happened."""
 
     beliefs: tuple[_Belief, ...]
-    rotation: np.ndarray
+    axes: tuple[complex, complex]
+    """The directions of the two axes in the frame."""
 
     @property
     def time_s(self) -> float:
@@ -41,18 +42,25 @@ class Forecast(NamedTuple):
 
     def at(self, time_s: float) -> tuple[np.ndarray, float]:
         """The place and its variance per axis, without seeing."""
-        row = np.array([[time_s, 0.0, -1.0]])
-        (_, first, first_px2), (_, second, second_px2) = (belief.after(row) for belief in self.beliefs)
-        return np.array([first, second]) @ self.rotation, (first_px2 + second_px2) / 2
+        place_px, variance_px2 = self.as_pair(time_s)
+        return np.array((place_px.real, place_px.imag)), variance_px2
+
+    def as_pair(self, time_s: float) -> tuple[complex, float]:
+        """The same, with the place as x + i y."""
+        first, first_px2 = kalman.ahead(*self.beliefs[0], time_s)
+        second, second_px2 = kalman.ahead(*self.beliefs[1], time_s)
+        return first * self.axes[0] + second * self.axes[1], (first_px2 + second_px2) / 2
 
 
 class MotionFilter:
     """Takes and gives still coordinates."""
 
-    def __init__(self, interval_s: float, rotation: np.ndarray) -> None:
-        """`rotation` turns pixels to the mount's axes, since each axis has periodic errors of its own."""
+    def __init__(self, interval_s: float, axis1: complex) -> None:
+        """Works along `axis1` and across it, since each of the mount's axes has periodic errors of its own."""
+        axis1 /= abs(axis1)
         self._fits = ModelFit(interval_s), ModelFit(interval_s)
-        self.forecast = Forecast(tuple(_blank(fit.model) for fit in self._fits), rotation)
+        self.forecast = Forecast(tuple(_blank(fit.model) for fit in self._fits), (axis1, 1j * axis1))
+        self._rotation = np.array([[axis.real, axis.imag] for axis in self.forecast.axes])
         self._samples = np.zeros((2, 0, 3))
         """For each axis, rows of time, value and variance."""
 
@@ -70,9 +78,9 @@ class MotionFilter:
 
     def add(self, time_s: float, place_px: np.ndarray, variance_px2: float) -> None:
         rows = np.empty((2, 1, 3))
-        rows[:, 0, 0], rows[:, 0, 1], rows[:, 0, 2] = time_s, self.forecast.rotation @ place_px, variance_px2
-        beliefs = (belief.after(row)[0] for belief, row in zip(self.forecast.beliefs, rows, strict=True))
-        self.forecast = Forecast(tuple(beliefs), self.forecast.rotation)
+        rows[:, 0, 0], rows[:, 0, 1], rows[:, 0, 2] = time_s, self._rotation @ place_px, variance_px2
+        beliefs = (belief.after(row) for belief, row in zip(self.forecast.beliefs, rows, strict=True))
+        self.forecast = Forecast(tuple(beliefs), self.forecast.axes)
         self._samples = np.concatenate([self._samples[:, 1 - _MEMORY_SAMPLES :], rows], axis=1)
 
     def predict(self, time_s: float) -> tuple[np.ndarray, float]:
@@ -100,9 +108,9 @@ class MotionFilter:
 
     def _moved(self, moves_px: np.ndarray) -> np.ndarray:
         samples = self._samples[:, -len(moves_px) :].copy()
-        samples[..., 1] += self.forecast.rotation @ [moves_px.real, moves_px.imag]
+        samples[..., 1] += self._rotation @ [moves_px.real, moves_px.imag]
         return samples
 
     def _filter_again(self) -> None:
-        beliefs = (_blank(fit.model).after(samples)[0] for fit, samples in zip(self._fits, self._samples, strict=True))
-        self.forecast = Forecast(tuple(beliefs), self.forecast.rotation)
+        beliefs = (_blank(fit.model).after(samples) for fit, samples in zip(self._fits, self._samples, strict=True))
+        self.forecast = Forecast(tuple(beliefs), self.forecast.axes)

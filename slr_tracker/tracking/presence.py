@@ -31,6 +31,10 @@ class Presence:
     def traceable(self) -> bool:
         return self._missed <= _TRACEABLE_FRAMES and self._hidden <= _MOST_HIDDEN_FRAMES
 
+    @property
+    def briefly_hidden(self) -> bool:
+        return self._hidden <= 3
+
     def expected_snr(self, snr: float) -> float:
         """The best guess at a frame's true signal: the mean for a steady target, the frame's own for a flashing one."""
         recent = [*self._recent, snr]

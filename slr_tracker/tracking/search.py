@@ -195,10 +195,12 @@ class Search:
                 path, halves.sum(axis=0), survey
             )
             needed = self.threshold * max(vetting.local_roughness(halves, path.width_px) / path.roughness, 1)
+            traced = len(candidate.trace) > 2 * path.frames
             candidate.stands_out = (
                 candidate.point_like
                 and path.significance > needed
-                and (drifts_px is None or vetting.outshines_stars(path, survey, drifts_px, needed))
+                and (traced or vetting.is_one_object(path, view.interval_s))
+                and vetting.stands_alone(path, survey, drifts_px, needed, traced)
             )
             if verdict.is_point(min_score) and not candidate.stands_out and candidate.identity is Identity.SATELLITE:
                 # A near miss is asked again with the next frame.

@@ -12,7 +12,7 @@ from slr_tracker.tracking.drift_vote import DriftVote
 
 PROOF_PX = 6.0
 """A blob that has kept its place among the others while they drifted this far is a star."""
-_LEAST_SUPPORT = 2.0
+TRAIL_WEIGHT = _LEAST_SUPPORT = 2.0
 _MATCH_PX = 1.8
 _MOST_MISSES = 6
 _FRESH_SURVEYS = 12
@@ -47,7 +47,6 @@ class StarField:
         self._time_s = 0.0
         self._unseen = _FRESH_SURVEYS
         self._trail_lengths: deque[float] = deque(maxlen=30)
-        self._places_px = np.empty((0, 2))
 
     @property
     def fresh(self) -> bool:
@@ -93,15 +92,15 @@ class StarField:
         self,
         blobs: Blobs,
         verdicts: list[Verdict | None],
-        min_score: float,
+        weights: np.ndarray,
         time_s: float,
         hidden_px: np.ndarray | None,
     ) -> np.ndarray:
-        """Take in one frame's blobs, and return which are stars. Those behind `hidden_px` are not missed."""
-        weights = np.array([_weight(verdict, min_score) for verdict in verdicts])
-        # A piece of the beam can look like a trail, but is there again in the next frame.
-        trails = blobs[(weights == 2) & (blobs.snr > 7)]
-        trails, self._places_px = trails[_match(trails, self._places_px, 1.0) < 0], blobs.places_px
+        """Take in one frame's blobs, and return which are stars. Those behind `hidden_px` are not missed.
+
+        `weights` say how much each blob counts as a witness of the drift: 1 for a point, 0 for no source at all.
+        """
+        trails = blobs[(weights == TRAIL_WEIGHT) & (blobs.snr > 7)]
         self._trail_lengths.append(float(np.hypot(*trails.trail_px.T).max(initial=0)))
         self._vote.add(blobs, weights, time_s)
         # While most of the bright blobs turn up where they should, no other velocity can win.
@@ -191,12 +190,6 @@ class StarField:
         is_star[found] = entries["is_star"][seen]
         self._entries = entries[entries["misses"] <= np.where(entries["is_star"], _MOST_MISSES, 2)]
         return is_star
-
-
-def _weight(verdict: Verdict | None, min_score: float) -> float:
-    if verdict is None:
-        return 0.5
-    return 0.0 if verdict.either_score < min_score else 2.0 if verdict.kind == "trail" and verdict.score > 0.6 else 1.0
 
 
 def _match(blobs: Blobs, places_px: np.ndarray, slack_px: float) -> np.ndarray:

@@ -16,7 +16,7 @@ from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.imaging.defects import Defects
 from slr_tracker.imaging.spikes import mend, mend_spikes
 from slr_tracker.imaging.whiten import whiten
-from slr_tracker.tracking.star_field import StarField
+from slr_tracker.tracking.star_field import TRAIL_WEIGHT, StarField
 from slr_tracker.tracking.view import View
 
 USUAL_WIDTH_PX = 1.6
@@ -81,7 +81,7 @@ class Survey:
             at_target = np.hypot(*(blobs.places_px - target_px).T) < 2 * self.width_px
         self.blobs = blobs[~at_target]
         self._judge(image, shift_px)
-        self.is_star = self.field.update(self.blobs, self.verdicts, min_score, view.time_s, target_px)
+        self.is_star = self.field.update(self.blobs, self.verdicts, self._weights(min_score), view.time_s, target_px)
         self._learn_width(min_score)
 
         loose = np.ones(len(blobs), bool)
@@ -114,6 +114,17 @@ class Survey:
         fresh = judge_places(self._network, image, self.blobs.places_px[unknown] - shift_px)
         for n, verdict in zip(unknown, fresh, strict=True):
             self.verdicts[n] = verdict
+
+    def _weights(self, min_score: float) -> np.ndarray:
+        weights = np.array([0.5 if v is None else float(v.either_score >= min_score) for v in self.verdicts])
+        is_trail = np.array([v is not None and v.kind == "trail" and v.score > 0.6 for v in self.verdicts], bool)
+        # A piece of the beam can look like a trail, but it was lit a frame ago, and a trail's middle never is.
+        drawn_out = is_trail | (np.hypot(*self.blobs.trail_px.T) > 5 * self.width_px)
+        suspects = np.flatnonzero(drawn_out)[:32]
+        lit = self.history.newest_snrs(self.blobs.places_px[suspects], self.width_px) > 0.6 * self.blobs.snr[suspects]
+        weights[is_trail] = TRAIL_WEIGHT
+        weights[suspects[lit]] = np.hypot(*self.blobs.trail_px[suspects[lit]].T) < 3 * self.width_px
+        return weights
 
     def _learn_width(self, min_score: float) -> None:
         real = np.array([v is not None and v.either_score >= min_score for v in self.verdicts], bool)

@@ -76,9 +76,7 @@ class Tracker:
                     jump_px = math.hypot(target.x - coasted_to.x, target.y - coasted_to.y)
         if self.lock is None:
             return Track(State.SEARCHING, None, obstacle or NO_TARGET)
-        return Track(
-            State.LOCKED if self.lock.seen and self.lock.presence.sure else State.COASTING, target, obstacle, jump_px
-        )
+        return Track(State.LOCKED if self.lock.sure else State.COASTING, target, obstacle, jump_px)
 
     def catch_up(self) -> bool:
         """The work on the newest frame that can wait until its message has gone. False if none was due."""
@@ -227,8 +225,7 @@ class Tracker:
 
     def _adopt(self, found: Candidate, view: View) -> Lock:
         assert found.verdict is not None
-        to_axes = np.eye(2) if view.to_axes is None else view.to_axes
-        self.lock = self.lock or Lock(self._network, MotionFilter(view.interval_s, to_axes), found.verdict)
+        self.lock = self.lock or Lock(self._network, MotionFilter(view.interval_s, view.axis1), found.verdict)
         self.lock.adopt(found.path, self.search.survey.history)
         self.search.survey.field.forget(found.path.place_px, 2 * found.path.width_px)
         self.search.candidates = [candidate for candidate in self.search.candidates if candidate is not found]

@@ -4,13 +4,12 @@ The tracker works in *still coordinates*: the pixel at which a thing would lie h
 the mount. In them stars drift evenly and the satellite all but stands, whatever we command.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     pixels: np.ndarray
     time_s: float
     """The middle of the exposure."""
@@ -25,9 +24,9 @@ class View:
     stepping: bool = False
     """A calibration is moving the picture to and fro."""
     arcsec_per_px: float | None = None
-    to_axes: np.ndarray | None = None
-    """The rotation from pixels to the mount's axes."""
-    star_drift_px_s: np.ndarray | None = None
+    axis1: complex = 1
+    """The direction of the mount's first axis in the frame, as x + i y."""
+    star_drift_px_s: complex | None = None
     """As the orbit prediction has it."""
 
     @property

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from torch.utils.data import IterableDataset
+from torch.utils.data import IterableDataset, get_worker_info
 
 from slr_tracker.detection.boxes import Description, decode, find_boxes, merge
 from slr_tracker.errors import Refusal
@@ -102,8 +102,6 @@ class Batches(IterableDataset[tuple[np.ndarray, np.ndarray]]):
         self.per_set = max(_SET_PX // (recipe.batch * recipe.tile_px**2), 1)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        from torch.utils.data import get_worker_info
-
         worker = get_worker_info()
         for turn, step in enumerate(self._steps):
             # The loader takes batches from its workers in turn, which keeps the order only if a set is one batch.

@@ -8,6 +8,7 @@ import math
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import distributed
@@ -53,12 +54,8 @@ def train(recipe: Recipe, folder: Path, start_from: Path | None = None, material
     progress = Progress(steps, recipe.batch * processes, rows)
     remaining = range(int(rows[-1]["step"]) if rows else 0, 0 if _has_stalled(progress, recipe) else steps)
     batches = Batches(recipe, material.makers, remaining, rank)
-    workers = 1 if batches.per_set > 1 else max(min((os.cpu_count() or 2) // processes - 1, 8), 1)
     checks = {round(steps * (n + 1) / recipe.validations) for n in range(recipe.validations)}
-    loader = DataLoader(
-        batches, None, num_workers=workers, prefetch_factor=2 * batches.per_set, multiprocessing_context=_context()
-    )
-    for step, (tiles, labels) in enumerate(loader, remaining.start + 1):
+    for step, (tiles, labels) in enumerate(_loader(batches, processes), remaining.start + 1):
         progress.got_batch()
         progress.learnt(step, learner.learn(step - 1, tiles, labels))
         if step not in checks and step % (_STEPS_PER_SAVE * recipe.accumulate):
@@ -80,9 +77,14 @@ def train(recipe: Recipe, folder: Path, start_from: Path | None = None, material
     return best
 
 
-def _context() -> str | None:
-    """Forked workers inherit the cache of pictures, which cannot be pickled."""
-    return "fork" if sys.platform == "linux" else None
+def _loader(batches: Batches, processes: int) -> DataLoader[Any]:
+    """Workers must be forked, to inherit the cache of pictures. Where that is unsafe there are none."""
+    if sys.platform != "linux":
+        return DataLoader(batches, None)
+    workers = 1 if batches.per_set > 1 else max(min((os.cpu_count() or 2) // processes - 1, 8), 1)
+    return DataLoader(
+        batches, None, num_workers=workers, prefetch_factor=2 * batches.per_set, multiprocessing_context="fork"
+    )
 
 
 def _checks_since_best(progress: Progress) -> int:
