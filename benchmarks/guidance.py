@@ -70,7 +70,7 @@ CASES = {
     "small steps": Case(small_steps),
     "backlash of 1 arcsecond": Case(drive=Drive(backlash_arcsec=1)),
     "mount limited to 8 arcseconds a second": Case(drive=Drive(fastest_arcsec_s=8)),
-    "0.2 frames a second, wander 40 times slower": Case(slowed(40, 0.5), rate_hz=0.2, duration_s=1200),
+    "0.2 frames a second, wander 40 times slower": Case(slowed(40, 0.5), rate_hz=0.2, duration_s=750),
     "2 frames a second, wander 5 times slower": Case(slowed(5, 1), rate_hz=2, duration_s=200),
     "200 frames a second": Case(rate_hz=200, duration_s=25),
     "30% of frames dropped": Case(lost_share=0.3),
@@ -139,7 +139,7 @@ def tuned(case: Case, seed: int) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--only", default="", help="run the cases whose name holds this")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()

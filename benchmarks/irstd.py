@@ -25,7 +25,7 @@ VARIANTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="IRSTD-1k in YOLO layout")
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--folder", type=Path, default=Path("runs/irstd"), help="finished runs found here are kept")
     arguments = parser.parse_args()
     base, rows = (

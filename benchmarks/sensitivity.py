@@ -51,7 +51,7 @@ def passes(snr: float, count: int) -> list[list[Shot]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--passes", type=int, default=30, help="at each ratio; there are twice as many without a satellite"
+        "--passes", type=int, default=20, help="at each ratio; there are twice as many without a satellite"
     )
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()

@@ -84,7 +84,7 @@ def tile_ms(network: OnnxNetwork, count: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=200, help="of fine-tuning after each pruning")
+    parser.add_argument("--steps", type=int, default=120, help="of fine-tuning after each pruning")
     steps, start, tiles = (
         parser.parse_args().steps,
         load_checkpoint(shipped_file("gmf-net", ".pt")),

@@ -1,5 +1,6 @@
 """The `slr-tracker` command."""
 
+import io
 import os
 import sys
 
@@ -25,6 +26,8 @@ for command in (
 def main() -> None:
     # Before numpy is loaded. Its idle threads would spin beside the real-time loop.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
     except Refusal as refusal:

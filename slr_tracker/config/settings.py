@@ -34,8 +34,9 @@ def _check_matrix(matrix: "tuple[Pair, Pair]") -> "tuple[Pair, Pair]":
     return matrix
 
 
-Number = Annotated[float, Strict(), Field(ge=-1e6, le=1e6)]
-Pair = tuple[Number, Number]
+Number = Annotated[float, Strict()]
+_Coordinate = Annotated[Number, Field(ge=-1e6, le=1e6)]
+Pair = tuple[_Coordinate, _Coordinate]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Place = Annotated[int, Field(ge=0, le=1_000_000)]
 Limit = Annotated[float, Strict(), Field(ge=0.1, le=36000)]
@@ -187,7 +188,7 @@ def _explain(problem: Any) -> str:
     key, cause = ".".join(names), problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "extra_forbidden":
         return f"{key}: no such setting; {_hint(names)}"
-    if problem["type"] in ("tuple_type", "too_long", "too_short", "missing") or isinstance(problem["loc"][-1], int):
+    if problem["type"] in ("tuple_type", "too_long", "too_short", "missing") or len(names) < len(problem["loc"]):
         form = "[[0.9, 0.0], [0.0, -0.9]]" if names[-1] == "arcsec_per_px" else "[2, 2]"
         return f"{key}: should be numbers in the form {form}" + (f" ({cause})" if "should be" in cause else "")
     if problem["type"] == "string_pattern_mismatch":

@@ -16,7 +16,7 @@ _SCALE = 1 / 8
 _DEPTHS = (3, 4, 5, 6, 8, 10, 12, 15, 18, 21, 24, 28, 32)
 _AMPLE_SIGNIFICANCE = 14.0
 """A path this clear gains nothing from more frames, and a real one may curve."""
-_LEAST_PART = 2.0
+_LEAST_PART = 2.4
 _MOST_GLARE = 1.5
 
 

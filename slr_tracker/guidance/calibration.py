@@ -12,7 +12,7 @@ _BLIND_STEP_PX = 8.0
 _FULL_STEP_PX = 36.0
 """Once a rough fit tells the lock where to look. The longer the step, the less the target's own wander matters."""
 _FIRST_STEP_ARCSEC, _LARGEST_STEP_ARCSEC = 1.2, 200.0
-_DURATION_S, _LEAST_FULL_STEPS, _MOST_BLIND_STEPS = 26.0, 12, 48
+_DURATION_S, _LEAST_FULL_STEPS, _MOST_BLIND_STEPS = 26.5, 12, 48
 _STEPS_PER_RESIZE = 4
 _SAMPLE_EVERY_S = 0.02
 _WORST_ERROR = 0.02
@@ -35,7 +35,7 @@ class Calibration:
         self._sent = OffsetHistory(MountModel(0.0, 0.0))
         """From the start, so that a turning field does not swing the offset held before."""
 
-    def wanted_arcsec(self, now_s: float) -> complex | None:
+    def wanted_arcsec(self, now_s: float, rate_arcsec_s: float) -> complex | None:
         """None once it is over, whether it worked or not."""
         seen_s = self._seen[-1][0] if self._seen else self._began_s
         if now_s - seen_s > max(3.0, 4 * self._interval_s):
@@ -49,13 +49,14 @@ class Calibration:
             self._corner[axis] = math.copysign(self._size_arcsec / 2, -self._corner[axis])
             self._steps, self._full_steps = self._steps + 1, self._full_steps + bool(self._rough)
             # Uneven waits spread the steps over all periods, so that no shake of the mount can mimic them.
-            uneven = self._steps * 0.618034 % 1
+            uneven, moving_s = self._steps * 0.618034 % 1, self._size_arcsec / rate_arcsec_s
             if self._rough:
                 self._due_s[axis] = now_s + max(0.15, 3 * self._rough.lag_s, 2.5 * self._interval_s) * (
                     1 + 4 * uneven**2
                 )
+                self._due_s[axis] = max(self._due_s[axis], now_s + moving_s * (1 + uneven))
             else:
-                wait_s = max(0.3, 2.5 * self._interval_s) * (1 + uneven)
+                wait_s = max(0.3, moving_s, 2.5 * self._interval_s) * (1 + uneven)
                 self._due_s[1 - axis], self._due_s[axis] = now_s + wait_s, now_s + 2 * wait_s
         return None if self.failure else self.start_arcsec + complex(*self._corner)
 

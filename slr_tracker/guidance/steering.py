@@ -123,7 +123,9 @@ class Steering:
         if self.routine and self._goal_arcsec is None:
             routine = self.routine
             wanted = (
-                routine.wanted_arcsec(now_s, held, along) if isinstance(routine, Scan) else routine.wanted_arcsec(now_s)
+                routine.wanted_arcsec(now_s, held, along)
+                if isinstance(routine, Scan)
+                else routine.wanted_arcsec(now_s, self.limits.rate_arcsec_s)
             )
             if wanted is not None:
                 return wanted

@@ -21,7 +21,12 @@ def parse_omm(text: str, origin: str) -> list[Prediction]:
     sets: list[Prediction] = []
     try:
         for record in _records(text.strip()):
-            sets.append(_elements({_key(key): str(value).strip() for key, value in record.items() if key}, origin))
+            sets.append(
+                _elements(
+                    {_key(key): str(value).strip() for key, value in record.items() if key and value is not None},
+                    origin,
+                )
+            )
     except KeyError as error:
         raise Refusal(f"{origin}: record {len(sets) + 1}: {error.args[0]} is missing") from None
     except (ValueError, AttributeError, RecursionError, csv.Error, ElementTree.ParseError) as error:

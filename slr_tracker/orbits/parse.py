@@ -11,10 +11,12 @@ LARGEST_FILE_BYTES = 64_000_000
 
 
 def parse_predictions(text: str, origin: str) -> list[Prediction]:
+    # Web pages turn runs of spaces into no-break spaces.
+    text = "\n".join(text.replace("\xa0", " ").splitlines())
     if re.search(r"^[ \t]*H1[ \t]+CPF", text, re.MULTILINE | re.IGNORECASE):
         return parse_cpf(text, origin)
     if omm.MARK.search(text):
         return omm.parse_omm(text, origin)
-    if tle.LINE.search(text.replace("\xa0", " ")):
+    if tle.LINE.search(text):
         return tle.parse_tle(text, origin)
     raise Refusal(f"{origin}: not an orbit prediction in CPF, TLE or OMM format")

@@ -20,8 +20,7 @@ _COLUMNS = re.compile(
 
 
 def parse_tle(text: str, origin: str) -> list[Prediction]:
-    # Web pages turn runs of spaces into no-break spaces.
-    lines = [(n, line.strip()) for n, line in enumerate(text.replace("\xa0", " ").splitlines(), 1) if line.strip()]
+    lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
     sets: list[Prediction] = []
     for (_, before), (number, first), (_, second) in zip([(0, ""), *lines], lines, [*lines[1:], (0, "")], strict=False):
         if first[0] == "1" and second[:1] == "2" and LINE.match(first) and LINE.match(second):

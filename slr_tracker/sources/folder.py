@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import watchfiles
 
 from slr_tracker.errors import Refusal
@@ -40,6 +41,7 @@ class FolderSource(LiveSource):
         self._done: dict[Version, None] = {}
         self._pending: dict[Path, _Pending] = {}
         self._newest: Frame | None = None
+        self._delivered = folder, np.empty(0)
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._bell, self._ringer = socket.socketpair()
         watching = threading.Event()
@@ -125,6 +127,10 @@ class FolderSource(LiveSource):
         if _version(path) != pending.version:
             return False
         self._finish(pending.version)
+        # Padding written late, or a header amended, changes the file but not the frame.
+        if path == self._delivered[0] and np.array_equal(picture.pixels, self._delivered[1]):
+            return True
+        self._delivered = path, picture.pixels
         self._count += older + 1
         with self._lock:
             if self._newest:

@@ -118,6 +118,7 @@ def _darklabel_lines(pictures: list[Path], export: Path) -> dict[Path, Lines]:
     for number, fields in enumerate(csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count)), 1):
         fields = [field.strip() for field in fields]
         if any(fields):
+            fields = [re.sub(r"\.0*$", "", fields[0]), *fields[1:7], *filter(None, fields[7:])]
             if fields[0] not in known:
                 raise Refusal(f"{export}: line {number}: should begin with a picture's name, or its number from 0")
             lines[known[fields[0]]].append((f"{export}: line {number}", fields))

@@ -82,9 +82,13 @@ def identify(trace: Trace, field: StarField, view: View) -> Identity:
             return Identity.STAR
         margin = 1.0 if field.support >= 2.9 or not field.fresh else 1.5
         distinct = drifted_px > 2 and apart_px > margin * max(2.0, 0.4 * drifted_px) + 3 * trace.error_px
+        if field.fresh and field.velocity_px_s is not None and margin > 1:
+            # With so few stars the drift may have been followed wrongly for a while, so the present one must agree.
+            lately_px = field.velocity_px_s * (trace.span_s[1] - trace.span_s[0])
+            distinct &= math.dist(trace.move_px, lately_px) > 0.6 * math.hypot(*lately_px)
         if field.fresh or view.star_drift_px_s is not None:
             # Two satellites flying together would make a lone star look like the odd one out.
-            outvoted = (field.fresh and field.support >= 2.9) or math.hypot(*trace.move_px) < 0.7 * drifted_px
+            outvoted = (field.fresh and field.support >= 2.9) or math.hypot(*trace.move_px) < 0.5 * drifted_px
             # A prediction may be another satellite's, and one blob may be cloud, so these vouch for nothing fast.
             outvoted &= (field.fresh and field.support >= 1.9) or fastest_px_s < 2 * slow_px_s
             return Identity.SATELLITE if distinct and outvoted else Identity.UNDECIDED

@@ -20,6 +20,7 @@ _MOST_SEEDS = _MOST_VETTED = 4
 _HEAD_START = 2.0
 """Paths are taken up this far below the threshold, so that they are already fitted when they reach it."""
 _JUDGE_EVERY = 4
+_NOISE_ERROR = 0.035
 
 
 def lock_threshold(area_px: int, width_px: float, interval_s: float, false_locks_per_hour: float) -> float:
@@ -36,7 +37,8 @@ def lock_threshold(area_px: int, width_px: float, interval_s: float, false_locks
     for _ in range(4):
         maxima = volume_per_hour * threshold**3 / (2 * math.pi) ** 2.5
         threshold = math.sqrt(2 * math.log(max(maxima / false_locks_per_hour, 1e3)))
-    return threshold
+    # The noise is itself measured, and this far out an error in it fattens the tail.
+    return threshold * math.hypot(1, _NOISE_ERROR * threshold)
 
 
 @dataclass

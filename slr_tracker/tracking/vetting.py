@@ -29,7 +29,7 @@ def has_optical_shape(path: Path, tile: np.ndarray, survey: Survey) -> bool:
     places_px = survey.history.places_px(path.place_px, path.velocity_px_s)[: path.frames]
     column, row = places_px.mean(axis=0).round().astype(int).tolist()
     # At the edge the sky is known from one side only, and what is left of it adds up too.
-    if faint and min(column, row, survey.shape[1] - 1 - column, survey.shape[0] - 1 - row) < 7 * path.width_px:
+    if faint and np.minimum(places_px[0], np.array(survey.shape[::-1]) - 1 - places_px[0]).min() < 7 * path.width_px:
         return False
     # A cluster of warm pixels stays on the sensor, and is sharper than the optics or has a known defect in it.
     on_sensor_px = math.dist(places_px[0], places_px[-1])

@@ -15,6 +15,7 @@ from slr_tracker.sources.text import decode, read_bytes
 
 _SHIPPED = Path(__file__).parent / "recipes"
 _SHARES = ("simulated", "momentum", "mosaic", "mixup", "zoom", "shift", "mirror", "held_out", "merge_iou")
+_KINDS: dict[Any, str] = {int: "a whole number", float: "a number", bool: "true or false", str: "text in quotes"}
 Network = GMFNet | GOODNet
 
 
@@ -66,7 +67,7 @@ class Recipe:
                 if value not in get_args(field.type):
                     raise Refusal(f"{name}: should be one of {', '.join(get_args(field.type))}")
             elif type(value) is not field.type and not (field.type is float and type(value) is int):
-                raise Refusal(f"{name}: should be of the same kind as its default, {str(field.default).lower()!r}")
+                raise Refusal(f"{name}: should be {_KINDS[field.type]}")
             elif not isinstance(value, str) and not 0 <= value < (1.0001 if name in _SHARES else math.inf):
                 raise Refusal(f"{name}: should be " + ("from 0 to 1" if name in _SHARES else "0 or more"))
         if self.tile_px % COARSEST_STRIDE_PX or not 0 < self.tile_px <= 2048:

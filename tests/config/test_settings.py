@@ -51,6 +51,7 @@ def test_a_failed_change_leaves_the_file_as_it_was(tmp_path):
         ("[optic]", "did you mean optics"),
         ("start_armed = true", r"belongs under \[guidance\]"),
         ("[mount]\ndelay_s = -1", "mount.delay_s: should be greater than or equal to 0"),
+        ("[tracking]\ncoast_s = 1e5", "tracking.coast_s: should be less than or equal to 600"),
         ("[mount]\ndelay_s = nan", "mount.delay_s: should be"),
         ("[mount]\ndelay_s = true", "mount.delay_s: should be a valid number"),
         ("[mount]\ndelay_s = 0,08", "line 2.* decimal point"),

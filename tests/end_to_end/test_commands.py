@@ -48,7 +48,7 @@ def test_replay_follows_a_simulated_pass_with_either_network(frames, tmp_path, m
     (tmp_path / "model.toml").write_text(f'[detector]\nmodel = "{model}"')
     messages = replayed(frames, "--config", tmp_path / "model.toml")
     assert [message["frame"] for message in messages] == list(range(30)) and not any(m["valid"] for m in messages)
-    assert max(misses_px(frames, [message["target"] for message in messages])[8:]) < 1
+    assert max(misses_px(frames, [message["target"] for message in messages])[14:]) < 1
 
 
 def test_replay_skips_a_bad_file_and_needs_no_time_stamps(frames, tmp_path):

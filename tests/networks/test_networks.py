@@ -95,7 +95,7 @@ def test_gmf_net_layer_by_layer():
 def test_the_size_of_each_good_net(scale, training, folded, gmacs):
     network = GOODNet(scale, 3, 10).eval()
     assert size(network) == training and size(fold(network)) == folded
-    assert at_640(lambda: GOODNet(scale, 3, 10))[1:] == (pytest.approx(gmacs, rel=0.01), 32400)
+    assert at_640(lambda: fold(GOODNet(scale, 3, 10).eval()))[1:] == (pytest.approx(gmacs, rel=0.01), 32400)
 
 
 def test_good_net_layer_by_layer():

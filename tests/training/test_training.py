@@ -61,7 +61,9 @@ def test_sixteen_tiles_are_learnt_by_heart(tmp_path, rng, network):
         [(1.0, lambda _, n: (np.tile(pictures, (n // 16, 1, 1, 1)), tiles[1] * (n // 16)))],
         partial(score_tiles, tiles),
     )
-    learnt = load_checkpoint(train(Recipe(network, steps=160, batch=16, validations=1), tmp_path, material=material))
+    learnt = load_checkpoint(
+        train(Recipe(network, steps=200, batch=16, learning_rate=6e-3, validations=1), tmp_path, material=material)
+    )
     outputs = Decoded(learnt.network(), False)(torch.from_numpy(pictures)).detach().numpy()
     boxes = np.array([merge(decode(output, 0.01), 0.5)[0] for output in outputs])
     assert score_tiles(tiles, lambda _: outputs).map50 >= 0.95
@@ -74,14 +76,14 @@ def test_after_any_augmentation_the_spot_is_at_its_label(data, rng, recipe):
     tiles, labels = PictureTiles(chosen, load_data_set(data, "train").examples).tiles(rng, 60)
     misses_px = []
     for tile, rows in zip(tiles[:, 0], labels, strict=True):
-        for _, left, top, right, bottom in rows:
+        # A box that is no longer square was cut by a seam of the mosaic.
+        for _, left, top, right, bottom in rows[np.isclose(rows[:, 3] - rows[:, 1], rows[:, 4] - rows[:, 2])]:
             light = (tile - tile.min())[max(int(top), 0) : int(bottom) + 1, max(int(left), 0) : int(right) + 1] ** 2
             y, x = (np.average(np.arange(len(sums)), weights=sums) + 0.5 for sums in (light.sum(1), light.sum(0)))
             misses_px.append(
                 np.hypot(max(int(left), 0) + x - (left + right) / 2, max(int(top), 0) + y - (top + bottom) / 2)
             )
-    # A mosaic's seam or the tile's edge cuts a few spots.
-    assert len(misses_px) > 30 and np.median(misses_px) < 0.05 and max(misses_px) < 1.5
+    assert len(misses_px) > 30 and np.median(misses_px) < 0.05 and max(misses_px) < 0.7
 
 
 def test_simulated_labels_sit_on_their_spots():
