@@ -157,10 +157,8 @@ class Controller:
             # Large moves are left unhurried, so that a slow mount does not overshoot.
             shortfall /= max(abs(shortfall) / (4 * scale.arcsec_per_px), 1) ** 2
             wanted += _HURRY * min(offsets.model.lag_s / interval_s, 1) * shortfall
-        error, settled_s = (
-            self.needed_arcsec - self._applied_arcsec,
-            now_s + offsets.settling_s + sighting.exposure_s / 2,
-        )
+        error = self.needed_arcsec - self._applied_arcsec
+        settled_s = now_s + offsets.settling_s + sighting.exposure_s / 2
         return self.proof.restrain(wanted, offsets.commanded_arcsec, error, lock, scale, settled_s)
 
     def learn_mount(self, lock: Lock, configured_delay_s: float) -> None:

@@ -193,7 +193,7 @@ class Search:
         for candidate, halves, verdict in zip(due, stacks, judge_tiles(self._network, middles), strict=True):
             path, candidate.verdict, candidate.verdict_age = candidate.path, verdict, 0
             # To steer on something takes more than to list it.
-            candidate.point_like = verdict.is_point(math.sqrt(min_score)) and vetting.has_optical_shape(
+            candidate.point_like = verdict.is_point(math.cbrt(min_score)) and vetting.has_optical_shape(
                 path, halves.sum(axis=0), survey
             )
             needed = self.threshold * max(vetting.local_roughness(halves, path.width_px) / path.roughness, 1)
@@ -201,6 +201,7 @@ class Search:
             candidate.stands_out = (
                 candidate.point_like
                 and path.significance > needed
+                and vetting.is_within_reach(path, view.interval_s)
                 and (traced or vetting.is_one_object(path, view.interval_s))
                 and vetting.stands_alone(path, survey, drifts_px, needed, traced)
             )

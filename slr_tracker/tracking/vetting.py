@@ -14,6 +14,7 @@ _SHARP_PX, _LEAST_OPTICAL_PX = 0.55, 1.1
 _FAINT_SIGMAS = 3.0
 _FASTEST_STAR_STEP_PX = 12.0
 """Faster stars touch a path for one frame only, which the test of steadiness deals with."""
+_SLOW_PX_PER_FRAME = 0.9
 _STAR_MARGIN = 16.0
 """Twice the log-likelihood by which a path must beat the best star."""
 
@@ -56,12 +57,17 @@ def local_roughness(halves: np.ndarray, width_px: float) -> float:
     return total / max(difference, 1e-6) / 1.3
 
 
+def is_within_reach(path: Path, interval_s: float) -> bool:
+    """The threshold allows for slow paths only, so a fast one must show in single frames. Knots of cloud drift fast."""
+    return path.snr > 5.5 or math.hypot(*path.velocity_px_s) * interval_s < _SLOW_PX_PER_FRAME
+
+
 def is_one_object(path: Path, interval_s: float) -> bool:
     """A short path may hop from star to star. It then passes under some, and changes its brightness."""
     snrs = path.probes[path.clear, 0]
     if path.frames - len(snrs) > max(path.frames // 7, path.frames - 9):
         return False
-    is_slow = math.hypot(*path.velocity_px_s) * interval_s < 1
+    is_slow = math.hypot(*path.velocity_px_s) * interval_s < _SLOW_PX_PER_FRAME
     return is_slow or bool(snrs.min() + 2 > 0.5 * snrs.max() - 1)
 
 
