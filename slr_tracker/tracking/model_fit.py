@@ -23,8 +23,8 @@ _OSCILLATOR_STEPS = [(0.03, 0.004, 0.15), (0.7, 0.25, 2.0), (0.5, 0.25, 2.0)]
 
 class ModelFit:
     def __init__(self, interval_s: float) -> None:
-        # Before any data: the velocity changes by 0.02 px a frame each frame, and seeing is 0.25 px.
-        self._prior = np.log([0.02**2 / interval_s**3, 0.02**2 / interval_s, 0.25**2])
+        # Before any data: the velocity changes by 0.012 px a frame each frame, and seeing is 0.25 px.
+        self._prior = np.log([0.012**2 / interval_s**3, 0.02**2 / interval_s, 0.25**2])
         self._turn = self._calls = 0
         self._adopt(self._prior.copy())
 

@@ -121,7 +121,10 @@ class Survey:
         # A piece of the beam can look like a trail, but it was lit a frame ago, and a trail's middle never is.
         drawn_out = is_trail | (np.hypot(*self.blobs.trail_px.T) > 5 * self.width_px)
         suspects = np.flatnonzero(drawn_out)[:32]
-        lit = self.history.newest_snrs(self.blobs.places_px[suspects], self.width_px) > 0.6 * self.blobs.snr[suspects]
+        lit = (
+            self.history.newest_snrs(self.blobs.places_px[suspects], self.width_px)
+            > 2 + 0.15 * self.blobs.snr[suspects]
+        )
         weights[is_trail] = TRAIL_WEIGHT
         weights[suspects[lit]] = np.hypot(*self.blobs.trail_px[suspects[lit]].T) < 3 * self.width_px
         return weights

@@ -25,6 +25,7 @@ from slr_tracker.tracking.view import View, window_around
 _SURROUNDINGS_PX = 640
 """While there is a lock, a larger frame is surveyed only this far around it, so that the next frame never waits."""
 _SURVEY_EVERY_S = 0.035
+_YOUNG_FRAMES, _YOUNG_COAST_FRAMES = 8, 8
 _SATURATED = Obstacle(Reason.SATURATED, "the sky saturates the camera; shorten the exposure or lower the gain")
 _FROZEN = Obstacle(Reason.FROZEN, "the camera repeats one picture")
 
@@ -58,7 +59,7 @@ class Tracker:
         previous, self.view = self.view, view
         frozen = previous is not None and _same_picture(view.pixels, previous.pixels)
         self._surveyed = frozen
-        if self.lock and view.time_s - self.lock.seen_s > max(self.settings.tracking.coast_s, 2.5 * view.interval_s):
+        if self.lock and view.time_s - self.lock.seen_s > self._coast_s(self.lock, view):
             self._drop()
         target, obstacle = None, _FROZEN if frozen else None
         if self.lock:
@@ -77,6 +78,11 @@ class Tracker:
         if self.lock is None:
             return Track(State.SEARCHING, None, obstacle or NO_TARGET)
         return Track(State.LOCKED if self.lock.sure else State.COASTING, target, obstacle, jump_px)
+
+    def _coast_s(self, lock: Lock, view: View) -> float:
+        """A target seen in only a few frames has too rough a velocity to be predicted for long."""
+        longest_s = _YOUNG_COAST_FRAMES * view.interval_s if len(lock.motion) < _YOUNG_FRAMES else math.inf
+        return max(min(self.settings.tracking.coast_s, longest_s), 2.5 * view.interval_s)
 
     def catch_up(self) -> bool:
         """The work on the newest frame that can wait until its message has gone. False if none was due."""
