@@ -17,10 +17,10 @@ from slr_tracker.config.settings import validate
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.orbits.ephemeris import Ephemeris
 from slr_tracker.orbits.tle import parse_tle
+from slr_tracker.pipeline import Pipeline
 from slr_tracker.runtime.assemble import build_pipeline
 from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.runtime.warm_up import warm_up
-from slr_tracker.pipeline import Pipeline
 from slr_tracker.simulation.closed_loop import ClosedLoop
 from slr_tracker.simulation.mount import Drive, Mount
 from slr_tracker.simulation.station import SimulatedStation, plain_scene

@@ -10,7 +10,8 @@ class Publisher:
     def __init__(self, address: str) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PUB)
         # Long enough for the last message to leave, short enough not to hold up a shutdown.
-        self._socket.linger, self._socket.sndhwm = 300, 100
+        self._socket.set(zmq.LINGER, 300)
+        self._socket.set(zmq.SNDHWM, 100)
         self._socket.set(zmq.MAXMSGSIZE, 4096)
         try:
             self._socket.bind(address.replace("//localhost:", "//127.0.0.1:"))

@@ -18,7 +18,8 @@ class Subscriber:
 
     def _connect(self) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
-        self._socket.linger, self._socket.rcvhwm = 0, self._backlog
+        self._socket.set(zmq.LINGER, 0)
+        self._socket.set(zmq.RCVHWM, self._backlog)
         self._socket.set(zmq.MAXMSGSIZE, self._largest_bytes)
         self._socket.subscribe(b"")
         self._heard_s = time.monotonic()

@@ -190,3 +190,21 @@ def test_a_change_of_frame_size_starts_a_new_search():
     watcher.renderer = Renderer(replace(sky(), shape=(100, 200)), np.random.default_rng(3))
     messages, misses_px = watcher.run(10)
     assert states(messages)[0] == "searching" and misses_px[-1] < 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clusters_of_warm_pixels_give_no_lock(seed):
+    scene = sky(0, sensor=Sensor(hot_share=0.02, hot_clusters=0.3), stars=Stars(0))
+    assert set(states(Watcher(scene, seed=seed).run(60)[0])) == {"searching"}
+
+
+def test_a_flickering_beam_is_not_taken_for_fast_stars_that_would_vouch_for_a_slow_one():
+    star = Satellite((20, 90), (12, 0), 15)
+    scene = sky(satellites=(star,), stars=Stars(0), laser=Laser((80, 40), -1.2, 0.02, 90, 3, flicker=0.5))
+    assert set(states(Watcher(scene).run(60)[0])) == {"searching"}
+
+
+def test_a_target_seen_only_briefly_is_not_predicted_for_long():
+    ours = Satellite((80, 60), snr=30, light_curve=lambda time_s: time_s < 0.55)
+    seen = states(Watcher(sky(satellites=(ours,))).run(20)[0])
+    assert [seen[n] for n in (5, 9, 19)] == ["locked", "coasting", "searching"]
