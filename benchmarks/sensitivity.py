@@ -92,9 +92,7 @@ def main() -> None:
             colour = f"C{list(trackers).index(name)}"
             axes.semilogx(SNRS, held, "o-" if equal else ":", color=colour, label=name if equal else None)
         axes.set(xlabel="signal-to-noise ratio of one frame", ylabel="share of frames held")
-        axes.set_title(
-            "Simulated clutter. Solid: no false lock. Dotted: default thresholds, with false locks.", size=10
-        )
+        axes.set_title("Solid: thresholds raised to no false lock. Dotted: defaults.", size=10)
         axes.set_xticks(SNRS, map(str, SNRS))
         axes.minorticks_off()
         figure.legend(loc="outside right center")

@@ -23,6 +23,7 @@ _CLEAR_SNR = 4.5
 _SURE_SNR = 7.0
 """The network's word on a single frame counts from here up."""
 _WIDEST_GATE_PX = 14.0
+_STEEPEST_SLOPE = 3.3
 _RECHECK_EVERY = 4
 _LEAST_ERROR_PX = 0.01
 """However bright the spot, it is not quite Gaussian and the pixels are not quite alike."""
@@ -64,7 +65,7 @@ class Lock:
         for k in range(path.frames - 1, 0, -1):
             if path.clear[k] and history.times_s[k] > self.seen_s:
                 snr = max(path.probes[k, 0], path.snr, 1.0)
-                found = self._from_slopes(places_px[k], path.probes[k, 1:], snr, path.width_px)
+                found = self._from_slopes(places_px[k], path.probes[k, 1:].clip(-snr - 2, snr + 2), snr, path.width_px)
                 weight = max(min(path.probes[k, 0] + 3, snr), 0.5) / snr
                 self.motion.add(history.times_s[k], found.place_px, found.variance_px2 / weight**2)
                 self._places.append((history.times_s[k], places_px[k]))
@@ -147,6 +148,9 @@ class Lock:
             return None, None
         # Too faint to find by itself: the slope at the predicted place still says which way it lies.
         expected_snr = self.presence.expected_snr(snr)
+        if math.hypot(*slopes) > _STEEPEST_SLOPE + 0.3 * expected_snr:
+            # Steeper than noise and so faint a spot can make it: something brighter is beside it.
+            return None, None
         if expected_snr < 1:
             return None, min(snr, _CLEAR_SNR - 0.1)
         found = self._from_slopes(place_px, np.array(slopes), expected_snr, width_px)
@@ -163,8 +167,12 @@ class Lock:
             snr /= near.excess
             if snr < _CLEAR_SNR:
                 return None
+            # What is far brighter than a faint target is more likely something else, and must fit more closely.
+            sigmas = 2 if snr > 2 * usual_snr and usual_snr < _CLEAR_SNR else 4
             gate_px = (
-                4 * math.sqrt(variance_px2 + centroid_error_px(self.width_px, snr) ** 2) + 0.3 + view.mount_slack_px
+                sigmas * math.sqrt(variance_px2 + centroid_error_px(self.width_px, snr) ** 2)
+                + 0.3
+                + view.mount_slack_px
             )
             if gate_px > 6 and not 0.4 < snr / usual_snr < 2.0:
                 # So wide a gate may hold a star.

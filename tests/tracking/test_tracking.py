@@ -208,3 +208,8 @@ def test_a_target_seen_only_briefly_is_not_predicted_for_long():
     ours = Satellite((80, 60), snr=30, light_curve=lambda time_s: time_s < 0.55)
     seen = states(Watcher(sky(satellites=(ours,))).run(20)[0])
     assert [seen[n] for n in (5, 9, 19)] == ["locked", "coasting", "searching"]
+
+
+def test_a_flash_beside_a_faint_satellite_does_not_move_the_lock():
+    flash = Satellite((85, 60), snr=60, light_curve=lambda time_s: abs(time_s - 4) < 0.05)
+    assert Watcher(sky(satellites=(Satellite((80, 60), snr=3), flash), stars=Stars(0))).run(50)[1][30:].max() < 2
