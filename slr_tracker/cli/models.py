@@ -58,7 +58,7 @@ def adapt(
     frames: Annotated[Path, typer.Argument(help="A folder of the station's own frames, without labels.")],
     destination: Annotated[Path, typer.Argument(help="The ONNX file to write, if the result is better.")],
     start_from: Annotated[str, typer.Option(help="A shipped model or a checkpoint.")] = "gmf-net",
-    steps: Annotated[int, typer.Option(min=1)] = 1500,
+    steps: Annotated[int, typer.Option(min=1)] = 1000,
     seed: Seed = 1,
 ) -> None:
     """Fine-tune a station model on simulated targets laid over the station's own backgrounds."""
@@ -71,7 +71,9 @@ def adapt(
     for name, (own, general) in outcome.scores.items():
         print(f"{name:18} {100 * own:30.1f} {100 * general:11.1f}")
     print(
-        f"Wrote {destination}; set detector.model to it." if outcome.written else "No better, so nothing was written."
+        f"Wrote {destination}; set detector.model to it."
+        if outcome.written
+        else "Not clearly better, so nothing was written."
     )
 
 

@@ -21,8 +21,8 @@ from slr_tracker.training.simulated_tiles import CLASSES
 from slr_tracker.training.train import train
 
 _MOST_FRAMES, _LARGEST_SIDE_PX = 120, 1024
-_STATION_SHARE = 0.6
-_LEAST_GAIN, _MOST_GENERAL_LOSS = 0.002, 0.02
+_STATION_SHARE = 0.5
+_LEAST_GAIN, _MOST_GENERAL_LOSS = 0.002, 0.03
 """In mAP50: on the station's frames kept apart, and on the simulator, which stands for skies not yet seen."""
 
 
