@@ -84,7 +84,7 @@ def run(network: OnnxNetwork, side_px: int, snr: float, guiding: bool = False) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[320, 640, 1280, 2048])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[320, 640, 1280])
     sizes, network, rows = parser.parse_args().sizes, OnnxNetwork(device="cpu"), []
     warm_up(network)
     for side_px in sizes:

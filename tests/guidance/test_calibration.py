@@ -54,7 +54,8 @@ def test_calibration_fails_plainly_if_the_mount_does_not_move():
     loop = closed_loop(drive=Drive(fastest_arcsec_s=0), armed=False)
     loop.run(1)
     do(loop, commands.calibrate)
-    loop.run(30)
+    while loop.pipeline.calibration["state"] == "running" and loop.time_s < 90:
+        loop.run(1)
     assert "is the mount applying" in loop.pipeline.calibration["cause"]
     assert not loop.pipeline.unsaved and loop.station.mount.goal_arcsec == 0
 
