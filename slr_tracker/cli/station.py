@@ -107,7 +107,7 @@ def calibrate(config: Config, as_json: Annotated[bool, typer.Option("--json", he
     with ExitStack() as resources:
         own = None if client.is_up() else resources.enter_context(running_daemon(config))
         status = _begin_calibration(client, patience_s=20 if own else 0)
-        print("Stepping the mount for about 25 s. Ctrl-C stops it.", file=sys.stderr)
+        print("Stepping the mount for about 28 s. Ctrl-C stops it.", file=sys.stderr)
         try:
             while status["calibration"]["state"] == "running":
                 time.sleep(0.2)
