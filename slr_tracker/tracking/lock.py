@@ -167,12 +167,8 @@ class Lock:
             snr /= near.excess
             if snr < _CLEAR_SNR:
                 return None
-            # What is far brighter than a faint target is more likely something else, and must fit more closely.
-            sigmas = 2 if snr > 2 * usual_snr and usual_snr < _CLEAR_SNR else 4
             gate_px = (
-                sigmas * math.sqrt(variance_px2 + centroid_error_px(self.width_px, snr) ** 2)
-                + 0.3
-                + view.mount_slack_px
+                4 * math.sqrt(variance_px2 + centroid_error_px(self.width_px, snr) ** 2) + 0.3 + view.mount_slack_px
             )
             if gate_px > 6 and not 0.4 < snr / usual_snr < 2.0:
                 # So wide a gate may hold a star.
