@@ -34,7 +34,6 @@ class Camera:
         size = shape[0] * shape[1]
         hot = rng.integers(size, size=rng.poisson(sensor.hot_share * size))
         hot_e = fault_scale_e * 1.5 * rng.uniform(1e-4, 1, len(hot)) ** -0.9
-        self.fault_index = hot
         steady = rng.random(len(hot)) > 0.1
         self._flickering, self._flicker_e = hot[~steady], hot_e[~steady]
         self._dark_e = np.zeros(shape, np.float32)

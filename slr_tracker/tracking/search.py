@@ -188,13 +188,16 @@ class Search:
         survey, history, side_px = self.survey, self.survey.history, self._network.tile_px
         places = (history.places_px(c.path.place_px, c.path.velocity_px_s)[: c.path.frames] for c in due)
         stacks = [history.stacked_halves(where, vetting.TILE_PX) for where in places]
-        middles = [cut(halves.sum(axis=0), vetting.TILE_PX / 2, vetting.TILE_PX / 2, side_px)[0] for halves in stacks]
+        tiles = [halves.sum(axis=0) for halves in stacks]
+        middles = [cut(tile, vetting.TILE_PX / 2, vetting.TILE_PX / 2, side_px)[0] for tile in tiles]
         drifts_px = star_drifts_px(survey.field, view, history.times_s, view.time_s) if due else None
-        for candidate, halves, verdict in zip(due, stacks, judge_tiles(self._network, middles), strict=True):
+        for candidate, halves, tile, verdict in zip(
+            due, stacks, tiles, judge_tiles(self._network, middles), strict=True
+        ):
             path, candidate.verdict, candidate.verdict_age = candidate.path, verdict, 0
             # To steer on something takes more than to list it.
             candidate.point_like = verdict.is_point(math.cbrt(min_score)) and vetting.has_optical_shape(
-                path, halves.sum(axis=0), survey
+                path, tile, survey
             )
             needed = self.threshold * max(vetting.local_roughness(halves, path.width_px) / path.roughness, 1)
             traced = len(candidate.trace) > 2 * path.frames
