@@ -19,7 +19,8 @@ _AVERAGE_EVERY = 5
 class Learner:
     def __init__(self, recipe: Recipe, network: Network, steps: int, device: torch.device) -> None:
         self._recipe, self._steps, self._device = recipe, steps, device
-        self.network = network.to(device).train()
+        # Convolutions are about a sixth faster with the channels innermost.
+        self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.averaged = AveragedModel(network, avg_fn=_moving_average, use_buffers=True)
         self._shared: nn.Module = network
         if distributed.is_initialized():
