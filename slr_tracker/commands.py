@@ -1,5 +1,8 @@
 """What an operator and the station can do to the pipeline. Each takes the pipeline and the time, and acts at once."""
 
+from typing import Any
+
+from slr_tracker.config.settings import merged
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.aim import missing_calibration
 from slr_tracker.guidance.calibration import Calibration
@@ -35,7 +38,7 @@ def arm_at_start(pipeline: Pipeline) -> None:
     )
     if obstacle:
         pipeline.steering.disarm(obstacle)
-        pipeline.steering.arm_when_known = obstacle is UNKNOWN_OFFSET
+        pipeline.steering.arm_when_known = obstacle == UNKNOWN_OFFSET
     else:
         pipeline.steering.arm()
 
@@ -141,6 +144,24 @@ def choose_freely(pipeline: Pipeline, now_ns: int) -> None:
     """Forget what the operator has picked and rejected."""
     if pipeline.tracker:
         pipeline.tracker.choice = Choice()
+
+
+def set_aim(pipeline: Pipeline, now_ns: int, x: float, y: float) -> None:
+    """Make this pixel of the present frames the place where the target is held, and save that."""
+    _tracker(pipeline, x, y)
+    if pipeline.aim.mismatch:
+        raise Refusal(pipeline.aim.mismatch.detail)
+    pipeline.change({"optics": pipeline.aim.move_to(pipeline.settings.optics, complex(x, y))})
+
+
+def configure(pipeline: Pipeline, now_ns: int, changes: dict[str, Any]) -> None:
+    pipeline.configure(merged(pipeline.settings, changes))
+
+
+def recover(pipeline: Pipeline, now_ns: int) -> None:
+    """One picture that the arithmetic chokes on must not end the night, nor leave its traces in the track."""
+    pipeline.tracker = None
+    pipeline.forget_target()
 
 
 def _tracker(pipeline: Pipeline, x: float = 0, y: float = 0) -> Tracker:

@@ -72,6 +72,9 @@ class Frame:
     binning: tuple[int, int] | None = None
     origin_px: tuple[int, int] | None = None
     """Where a subframe begins on the sensor, in unbinned pixels."""
+    time_source: str = "header"
+    bottom_up: bool = False
+    """Its first row is drawn at the bottom."""
 
 
 class Report(NamedTuple):
@@ -86,6 +89,8 @@ class Report(NamedTuple):
     target_id: str | None = None
     inhibit: bool | None = None
     returns: bool | None = None
+    setpoint: bool = False
+    """`applied_arcsec` is what the mount has accepted, not where it has got to."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +139,7 @@ class Message(NamedTuple):
     """axis1 + i axis2"""
     along_track: tuple[float, float, float] | None = None
     limited: str | None = None
+    time_source: str | None = None
 
     @property
     def valid(self) -> bool:
@@ -147,6 +153,7 @@ class Message(NamedTuple):
             "seq": self.seq,
             "frame": self.frame,
             "exposed": None if self.exposed_ns is None else iso_time(self.exposed_ns),
+            "time_source": self.time_source,
             "sent": iso_time(self.sent_ns),
             "expires": iso_time(self.expires_ns),
             "pass_id": self.pass_id,

@@ -47,8 +47,8 @@ class Pipeline:
         mount_follows: bool = True,
     ) -> None:
         """Without `mount_follows`, as for old frames, the offsets sent are known to have had no effect."""
-        self.settings, self._network, self._run = settings, network, run
-        self._sensor, self._mount_follows = sensor or SensorCorrections(), mount_follows
+        self.settings, self.network, self._run = settings, network, run
+        self.sensor, self._mount_follows = sensor or SensorCorrections(), mount_follows
         self.timeline, self.clock, self.aim, self.passes = Timeline(), FrameClock(), Aim(), Passes()
         self.offsets = OffsetHistory(MountModel(settings.mount.delay_s, settings.mount.lag_s))
         self.station = Station(settings.station, self.offsets)
@@ -61,10 +61,10 @@ class Pipeline:
         self.calibration: dict[str, Any] | None = None
         """How the newest calibration went."""
         self._seq, self._observed_s = 0, -math.inf
-        self._unanswered: tuple[int, int] | None = None
+        self._unanswered: tuple[int, int, str] | None = None
         self.time_obstacle: Obstacle | None = None
         self._decision = Decision(None)
-        self._last_look: Look | None = None
+        self.last_look: Look | None = None
 
     def step(self, frame: Frame, now_ns: int) -> Message:
         self.observe(frame, now_ns)
@@ -76,13 +76,13 @@ class Pipeline:
             raise Refusal(f"the frame is smaller than {SMALLEST_SIDE_PX} x {SMALLEST_SIDE_PX} px")
         if frame.pixels.size > LARGEST_FRAME_PX:
             raise Refusal(f"the frame has more than {LARGEST_FRAME_PX // 10**6} megapixels; bin it or use a subframe")
-        self._sensor.check(frame.pixels.shape)
+        self.sensor.check(frame.pixels.shape)
         settings, geometry = self.settings, Geometry.of(frame)
         self._observed_s = now_s = self.timeline.now_s(now_ns)
-        exposed_ns, self.time_obstacle = self.clock.place(frame, settings.source, now_ns)
+        exposed_ns, time_source, self.time_obstacle = self.clock.place(frame, settings.source, now_ns)
         time_s = self.timeline.exposure_s(exposed_ns, self.clock.least_step_s)
         if self.tracker is None or geometry != self.aim.geometry:
-            self.tracker = Tracker(frame.pixels.shape, settings, self._network, self._sensor)
+            self.tracker = Tracker(frame.pixels.shape, settings, self.network, self.sensor)
         look = self.passes.look(exposed_ns)
         lead_arcsec = look.point_ahead_arcsec if look and settings.guidance.point_ahead else 0j
         self.aim.update(settings.optics, geometry, self.pointing_deg(look, now_s), lead_arcsec)
@@ -114,13 +114,15 @@ class Pipeline:
             star_drift_px_s=scale.to_px(look.star_drift_arcsec_s) if scale and look else None,
         )
         self.track = self.tracker.step(view)
-        self._unanswered = frame.number, exposed_ns
+        self._unanswered = frame.number, exposed_ns, time_source
         self._react(sighting, view, now_ns)
 
     def _react(self, sighting: Sighting, view: View, now_ns: int) -> None:
         assert self.tracker is not None
         lock, steering = self.tracker.lock, self.steering
         guiding = steering.mode is Mode.GUIDE and self._decision.obstacle is None
+        # While the mount drops the offset of the pass before, the error grows through no fault of the calibration.
+        guiding &= sighting.time_s > steering.cleared_s + 2 * self.offsets.settling_s
         limited, largest_arcsec = self._decision.limited == "total", self.settings.guidance.largest_step_arcsec
         if alarm := self.controller.observe(self.track, lock, guiding, limited, largest_arcsec):
             if alarm.reason is Reason.STEP:
@@ -156,10 +158,10 @@ class Pipeline:
                 now_s, self.station.obstacle(now_s), along, lambda: self._guide(now_ns, now_s, interval_s, look)
             )
         obstacle, limited = self._decision
-        if obstacle and mount.applies == "along_track" and look and self._last_look:
+        if obstacle and mount.applies == "along_track" and look and self.last_look:
             # Such a mount goes on holding the last offset along and across the track.
-            self.offsets.command(now_s, self._last_look.carry(self.offsets.commanded_arcsec, look))
-        self._last_look = look
+            self.offsets.command(now_s, self.last_look.carry(self.offsets.commanded_arcsec, look))
+        self.last_look = look
         if obstacle:
             details = dict.fromkeys(each.detail for each in (obstacle, *self._frame_obstacles(look)))
             obstacle = Obstacle(obstacle.reason, ". ".join(details))
@@ -173,7 +175,7 @@ class Pipeline:
         if look and offset is not None:
             on_track = look.along_and_cross(offset)
             along_track = on_track.real, on_track.imag, 1000 * look.time_bias_s(offset)
-        (frame, exposed_ns), self._unanswered = self._unanswered or (None, None), None
+        (frame, exposed_ns, time_source), self._unanswered = self._unanswered or (None, None, None), None
         self._seq += 1
         return Message(
             run=self._run,
@@ -192,11 +194,12 @@ class Pipeline:
             offset_arcsec=offset,
             along_track=along_track,
             limited=limited,
+            time_source=time_source,
         )
 
     def _frame_obstacles(self, look: Look | None) -> list[Obstacle]:
         """What keeps the newest frame from being steered on, whether armed or not."""
-        seen = _IN_SHADOW if self.track.obstacle is NO_TARGET and look and not look.sunlit else self.track.obstacle
+        seen = _IN_SHADOW if self.track.obstacle == NO_TARGET and look and not look.sunlit else self.track.obstacle
         obstacles = [seen] if self.track.state is State.NO_FRAMES else [self.time_obstacle, self.aim.obstacle, seen]
         return [obstacle for obstacle in obstacles if obstacle]
 
@@ -216,8 +219,8 @@ class Pipeline:
         """The work that can wait until the message has gone."""
         tracker, target, steering = self.tracker, self.track.target, self.steering
         if tracker and tracker.view:
-            # A station that reports the applied offset leaves nothing to be learnt.
-            if tracker.catch_up() and tracker.lock and steering.mode is Mode.GUIDE and not self.station.reports_applied:
+            # A station that reports where the mount is leaves nothing to be learnt.
+            if tracker.catch_up() and tracker.lock and steering.mode is Mode.GUIDE and not self.station.reports_motion:
                 self.controller.learn_mount(tracker.lock, self.settings.mount.delay_s)
             if self.settings.optics.aim == "beam":
                 satellite_px = complex(target.x, target.y) if target else None
@@ -264,6 +267,11 @@ class Pipeline:
 
     def configure(self, settings: Settings) -> None:
         before, self.settings = self.settings, settings
+        # A later change of the same key must not be undone when the earlier one is saved.
+        self.unsaved = {
+            section: {key: getattr(getattr(settings, section), key) for key in keys}
+            for section, keys in self.unsaved.items()
+        }
         self.station.settings = settings.station
         self.steering.limits = Limits.for_target(settings.guidance, self.passes.names)
         if self.tracker:

@@ -14,3 +14,15 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(7)
+
+
+def pytest_sessionfinish(session):
+    """In CI a missing server must not pass for a success."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if (
+        os.environ.get("NO_SKIPS")
+        and not os.environ.get("IN_TEST_NAMESPACE")
+        and reporter
+        and reporter.stats.get("skipped")
+    ):
+        session.exitstatus = 1

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from slr_tracker.config.settings import Name, Section
+from slr_tracker.config.kinds import Name, Section
 from slr_tracker.guidance.scan import ScanPattern
 from slr_tracker.sources.reports import Offset
 
@@ -41,3 +41,12 @@ class Pixel(Section):
 
 class Pass(Section):
     target_id: Name
+
+
+class Keep(Section):
+    keep: bool
+
+
+class Weather(Section):
+    cloud: float = Field(0.0, ge=0, le=1, description="The share of the light that it takes.")
+    snr: float = Field(15.0, ge=0, le=100, description="Of the satellite in one frame, under a clear sky.")

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import sys
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,21 +15,30 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, one line for e
 
 
 def replay(
-    path: Annotated[Path, typer.Argument(help="A folder of frames, or a FITS cube.")],
-    config: Annotated[Path | None, typer.Option(help="The settings, in TOML.")] = None,
+    path: Annotated[Path, typer.Argument(help="A folder of frames, a cube, a video or a recording.")],
+    config: Annotated[Path | None, typer.Option(help="The settings. For a recording, those to change.")] = None,
+    model: Annotated[str | None, typer.Option(help="In place of detector.model.")] = None,
 ) -> None:
     """Run the daemon's pipeline over frames on disk, and print one message a frame."""
-    from slr_tracker.config.file import load_settings
-    from slr_tracker.config.settings import Settings
+    from slr_tracker.config.file import load_changes
+    from slr_tracker.config.settings import Settings, merged
     from slr_tracker.runtime import replay as replaying
+    from slr_tracker.runtime.rerun import Rerun
+    from slr_tracker.storage.recording import ABOUT
 
     logging.basicConfig(format="slr-tracker: %(message)s")
-    for message in replaying.replay(path, load_settings(config) if config else Settings()):
+    changes = load_changes(config) if config else {}
+    if model:
+        changes["detector"] = changes.get("detector", {}) | {"model": model}
+    rerun = Rerun(path, changes) if (path / ABOUT).exists() else None
+    for message in rerun.messages() if rerun else replaying.replay(path, merged(Settings(), changes)):
         print(message.as_json())
+    if rerun:
+        print(f"slr-tracker: {rerun.compared}", file=sys.stderr)
 
 
 def detect(
-    paths: Annotated[list[Path], typer.Argument(help="FITS or PNG files, or folders of them.")],
+    paths: Annotated[list[Path], typer.Argument(help="Frame files, or folders of them.")],
     model: Annotated[str, typer.Option(help="A shipped model, or an ONNX file.")] = "gmf-net",
     min_score: Annotated[float | None, typer.Option(min=0, max=1, help="Leave out what scores less.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
@@ -44,7 +55,7 @@ def detect(
     network = OnnxNetwork(settings.model, settings.device)
     for file in [file for path in paths for file in frame_files(path)]:
         for number, picture in enumerate(read_pictures(file, keep_colour=True)):
-            found = network.detect(picture.pixels, settings.min_score if min_score is None else min_score)
+            found = network.detect(picture.levelled(), settings.min_score if min_score is None else min_score)
             if save:
                 save_annotated(save / f"{file.name}.{number}.png", picture.pixels, found, network.description.classes)
             if as_json:
@@ -63,10 +74,10 @@ def inspect(
 ) -> None:
     """Print what the tracker reads from a frame file or an orbit prediction."""
     from slr_tracker.orbits.prediction import summarise
-    from slr_tracker.sources.files import is_frame_file
+    from slr_tracker.sources.files import file_kind
     from slr_tracker.sources.predictions import read_predictions
 
-    summary = _summarise_frames(path) if is_frame_file(path) else summarise(read_predictions(path))
+    summary = _summarise_frames(path) if file_kind(path.name) else summarise(read_predictions(path))
     if as_json:
         print(json.dumps(summary))
         return
@@ -81,14 +92,36 @@ def _summarise_frames(path: Path) -> dict[str, Any]:
     from slr_tracker.sources.files import read_pictures
 
     pictures = read_pictures(path)
-    first = next(pictures, None)
-    if first is None:
-        raise Refusal(f"{path}: holds no image")
+    first = next(pictures)
     finite = first.pixels[np.isfinite(first.pixels)]
     return {
         "frames": 1 + sum(1 for _ in pictures),
         "height": first.pixels.shape[0],
         "width": first.pixels.shape[1],
         "mean": float(finite.mean(dtype=float)) if finite.size else None,
-        "start": None if first.stamp_ns is None else iso_time(first.stamp_ns),
+        "start": None if first.stamp_ns is None or first.time_source == "arrival" else iso_time(first.stamp_ns),
     }
+
+
+def report(
+    config: Annotated[Path, typer.Option(help="The settings, which say where the history is.")],
+    of_pass: Annotated[int | None, typer.Option("--pass", min=0, max=2**62, help="Its id in the history.")] = None,
+    night: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The date of its evening.")] = None,
+    output: Annotated[Path | None, typer.Option(help="The HTML file. Otherwise, named for what it shows.")] = None,
+) -> None:
+    """Describe a pass or a night in one HTML page. Without either, the newest night."""
+    from slr_tracker.config.file import load_settings
+    from slr_tracker.outputs.report import newest_night, report_night, report_pass
+    from slr_tracker.storage.queries import Archive
+
+    settings = load_settings(config)
+    archive, longitude_deg = Archive(Path(settings.storage.directory)), settings.site.longitude_deg
+    if of_pass is not None and night:
+        raise Refusal("give --pass or --night, not both")
+    if of_pass is None:
+        evening = night.date() if night else newest_night(archive, longitude_deg)
+        page, name = report_night(archive, evening, longitude_deg), f"night-{evening}.html"
+    else:
+        page, name = report_pass(archive, of_pass), f"pass-{of_pass}.html"
+    (output := output or Path(name)).write_text(page, encoding="utf-8")
+    print(output)

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from slr_tracker.cli import files, models, station
+from slr_tracker.cli import files, models, setup, station
 from slr_tracker.errors import Refusal
 
 app = typer.Typer(
@@ -16,8 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(station.demo, station.serve, station.listen, station.calibrate),
-    *(files.replay, files.detect, files.inspect),
+    *(station.demo, station.serve, station.listen, station.bridge),
+    *(setup.init, setup.doctor, station.calibrate, setup.keys),
+    *(files.replay, files.detect, files.inspect, files.report),
     *(models.simulate, models.train, models.adapt, models.evaluate, models.export),
 ):
     app.command()(command)
@@ -26,6 +27,8 @@ for command in (
 def main() -> None:
     # Before numpy is loaded. Its idle threads would spin beside the real-time loop.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Before OpenCV is loaded: it then refuses a picture by its header, at the limit in sources/picture.py.
+    os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = "128000000"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

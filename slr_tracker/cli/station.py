@@ -25,9 +25,10 @@ def serve(config: Config) -> None:
 
     log_to_stderr()
     with suppress(KeyboardInterrupt):
-        with suppress(LoopDown), running_daemon(config) as supervisor:
-            while supervisor.link.alive:
-                time.sleep(0.2)
+        with suppress(LoopDown), running_daemon(config) as (_, dead):
+            # In steps, since Windows does not interrupt an endless wait.
+            while not dead.wait(1):
+                pass
         sys.exit("slr-tracker: the real-time loop has died")
 
 
@@ -39,7 +40,8 @@ def demo(
     """Run the daemon on a simulated station, in closed loop."""
     import tempfile
 
-    from slr_tracker.runtime.daemon import api_url, running_daemon
+    from slr_tracker.config.access import api_url
+    from slr_tracker.runtime.daemon import running_daemon
     from slr_tracker.runtime.demo import DemoStation, Second
 
     def rms(values: list[float]) -> float:
@@ -49,8 +51,8 @@ def demo(
     history: list[Second] = []
     with tempfile.TemporaryDirectory() as folder, closing(DemoStation(seed)) as station:
         station.write_config(Path(folder, "demo.toml"), port)
-        with running_daemon(Path(folder, "demo.toml")) as supervisor:
-            print(f"Status:      {api_url(supervisor.settings.api)}/api/v1/status")
+        with running_daemon(Path(folder, "demo.toml"), station.weather) as (service, _):
+            print(f"Console:     {api_url(service.settings.api)}/")
             print(f"Corrections: slr-tracker listen {station.address}\n")
             print("second  state      mode   pointing error  without us  (arcseconds)", flush=True)
             with suppress(KeyboardInterrupt):
@@ -59,7 +61,7 @@ def demo(
                     last = second.messages[-1] if second.messages else {"state": "-", "mode": "-"}
                     errors = f"{rms(second.errors_arcsec):14.2f}  {rms(second.uncorrected_arcsec):10.2f}"
                     print(f"{second.number:6d}  {last['state']:9}  {last['mode']:5}  {errors}", flush=True)
-            status = supervisor.command("snapshot")
+            status = service.status()
     answers = [message for second in history for message in second.messages if message["frame"] is not None]
     if answers:
         late, latency_ms = history[len(history) // 2 :], status["latency_ms"]["from_arrival"]["p50"]
@@ -78,12 +80,17 @@ def demo(
 def listen(
     address: Annotated[str, typer.Argument(help="The daemon's publisher.address.")] = "tcp://127.0.0.1:5556",
     count: Annotated[int | None, typer.Option(min=1, help="End after this many messages.")] = None,
+    secret_key: Annotated[Path | None, typer.Option(help="For CURVE: an allowed client's secret key.")] = None,
+    daemon_key: Annotated[Path | None, typer.Option(help="For CURVE: the daemon's public key.")] = None,
 ) -> None:
     """Print what the mount would receive, as JSON Lines."""
+    from slr_tracker.curve import Keys
     from slr_tracker.sources.subscriber import Subscriber
 
-    remaining, quiet = count or math.inf, False
-    with suppress(KeyboardInterrupt), closing(Subscriber(address, "ADDRESS", 1_000_000, backlog=1000)) as subscriber:
+    if (secret_key is None) != (daemon_key is None):
+        raise Refusal("--secret-key and --daemon-key go together")
+    remaining, quiet, keys = count or math.inf, False, Keys.load(secret_key, [daemon_key])
+    with suppress(KeyboardInterrupt), closing(Subscriber(address, "ADDRESS", 1_000_000, 1000, keys)) as subscriber:
         while remaining:
             was_quiet, quiet = quiet, not subscriber.socket().poll(2000)
             if quiet and not was_quiet:
@@ -94,6 +101,20 @@ def listen(
                     remaining -= 1
 
 
+def bridge(config: Config) -> None:
+    """Drive a PlaneWave or INDI mount with the daemon's corrections, and report back what it says."""
+    import signal
+
+    from slr_tracker.config.file import load_settings
+    from slr_tracker.mounts.bridge import run_bridge
+    from slr_tracker.runtime.link import log_to_stderr
+
+    log_to_stderr()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        run_bridge(load_settings(config))
+
+
 def calibrate(config: Config, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Step the mount on a star or satellite, and save scale, angle, mirroring, delay and lag.
 
@@ -101,9 +122,9 @@ def calibrate(config: Config, as_json: Annotated[bool, typer.Option("--json", he
     """
     from slr_tracker.api.client import Client
     from slr_tracker.config.file import load_settings
-    from slr_tracker.runtime.daemon import api_url, running_daemon
+    from slr_tracker.runtime.daemon import running_daemon
 
-    client = Client(api_url(load_settings(config).api))
+    client = Client(load_settings(config).api)
     with ExitStack() as resources:
         own = None if client.is_up() else resources.enter_context(running_daemon(config))
         status = _begin_calibration(client, patience_s=20 if own else 0)
@@ -112,6 +133,9 @@ def calibrate(config: Config, as_json: Annotated[bool, typer.Option("--json", he
             while status["calibration"]["state"] == "running":
                 time.sleep(0.2)
                 status = client.call("GET", "/api/v1/status")
+            # The daemon saves the result a moment later.
+            time.sleep(0.4)
+            status = client.call("GET", "/api/v1/status")
         except KeyboardInterrupt:
             client.call("POST", "/api/v1/guidance/hold")
             raise

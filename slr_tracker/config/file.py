@@ -11,27 +11,38 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from slr_tracker.config.settings import Settings, merged, validate
+from slr_tracker.config.plugins import check_kind
+from slr_tracker.config.settings import Settings, every_key, merged, validate
 from slr_tracker.errors import Refusal
 from slr_tracker.sources.text import decode, read_bytes
 
 _LARGEST_BYTES = 1_000_000
-_PATH_KEYS = (("source", "path"), ("camera", "dark"), ("camera", "flat"), ("orbits", "path"), ("storage", "directory"))
 
 
 def load_settings(path: Path) -> Settings:
+    return _load(path)[0]
+
+
+def load_changes(path: Path) -> dict[str, Any]:
+    """Only the keys that the file sets."""
+    settings, values = _load(path)
+    return {section: {key: settings.model_dump()[section][key] for key in keys} for section, keys in values.items()}
+
+
+def _load(path: Path) -> tuple[Settings, dict[str, Any]]:
     """Paths in the file count from its own folder, so that it works from wherever the daemon is started."""
     values = _parse(path, read_bytes(path, _LARGEST_BYTES)).unwrap()
     try:
         settings = validate(values)
+        check_kind(settings.source.kind, "source.kind")
     except Refusal as refusal:
         raise Refusal(f"{path}: {refusal}") from None
     absolute: dict[str, dict[str, str]] = {}
     model_file = [("detector", "model")] if settings.detector.model.lower().endswith(".onnx") else []
-    for section, key in (*_PATH_KEYS, *model_file):
+    for section, key in [marked[:2] for marked in every_key("path")] + model_file:
         if value := getattr(getattr(settings, section), key):
             absolute.setdefault(section, {})[key] = str(path.absolute().parent / os.path.expanduser(value))  # noqa: PTH111
-    return merged(settings, absolute)
+    return merged(settings, absolute), values
 
 
 def _parse(path: Path, content: bytes) -> tomlkit.TOMLDocument:

@@ -1,102 +1,129 @@
-"""Every setting, with its default and its range."""
+"""Every setting, with its default, its range and its meaning. docs/settings.md is made from this."""
 
 import difflib
-import ipaddress
-import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from typing import Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict, ValidationError, model_validator
+from pydantic import ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
+from slr_tracker.config.kinds import (
+    Address,
+    Count,
+    FilePath,
+    Host,
+    Limit,
+    Matrix,
+    Name,
+    Number,
+    Pair,
+    Place,
+    Secret,
+    Section,
+    is_loopback,
+    key,
+)
 from slr_tracker.errors import Refusal
 
 
-def _check_address(address: str) -> str:
-    match = re.fullmatch(r"tcp://[^\s/]+:(\d+)|ipc://\S+", address)
-    if not match or not 0 < int(match[1] or 1) < 65536:
-        raise ValueError("should be a ZeroMQ address such as tcp://127.0.0.1:5556")
-    return address
-
-
-def _check_loopback(host: str) -> str:
-    try:
-        if host == "localhost" or ipaddress.ip_address(host).is_loopback:
-            return host
-    except ValueError:
-        pass
-    raise ValueError("should be 127.0.0.1, ::1 or localhost, as the API has no login; from elsewhere use an SSH tunnel")
-
-
-def _check_matrix(matrix: "tuple[Pair, Pair]") -> "tuple[Pair, Pair]":
-    (a, b), (c, d) = matrix
-    size = a * a + b * b + c * c + d * d
-    if not (1e-6 < size < 1e7 and abs(a * d - b * c) > 0.05 * size):
-        raise ValueError("should turn and scale pixels into arcseconds, such as [[0.9, 0.0], [0.0, -0.9]]")
-    return matrix
-
-
-Number = Annotated[float, Strict()]
-_Coordinate = Annotated[Number, Field(ge=-1e6, le=1e6)]
-Pair = tuple[_Coordinate, _Coordinate]
-Count = Annotated[int, Field(ge=1, le=1_000_000)]
-Place = Annotated[int, Field(ge=0, le=1_000_000)]
-Limit = Annotated[float, Strict(), Field(ge=0.1, le=36000)]
-Name = Annotated[str, Field(min_length=1, max_length=100)]
-Address = Annotated[str, AfterValidator(_check_address)]
-FilePath = Annotated[str, Field(min_length=1, pattern=r"^[^\x00-\x1f]*$")]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
 class SourceSettings(Section):
-    kind: Literal["zmq", "folder"] = "zmq"
-    address: Address = "tcp://127.0.0.1:5560"
-    path: FilePath | None = None
-    time: Literal["header", "arrival"] = "header"
-    stamp: Literal["start", "middle", "end"] = "start"
-    latency_s: Number = Field(0.0, ge=0, le=60)
+    kind: Name = key(
+        "zmq", "`zmq`, `folder`, `indi`, `alpaca`, `genicam`, `video`, or a kind that another package adds.", fixed=True
+    )
+    address: Address = key("tcp://127.0.0.1:5560", "For `zmq`: where the camera publishes.", fixed=True)
+    path: FilePath | None = key(
+        None, "For `folder`: the folder to watch. For `video`: a file, or a grabber such as /dev/video0.", path=True
+    )
+    url: Secret | None = key(
+        None,
+        "For `indi` and `alpaca`: the server, if not on this computer's usual port. For `video`: the stream. Never "
+        "shown, as it may hold a password.",
+        fixed=True,
+    )
+    device: Name | None = key(
+        None,
+        "Which camera: its INDI name, its Alpaca number, or its GenICam id or address. Otherwise the only one.",
+        fixed=True,
+        coerce_numbers_to_str=True,
+    )
+    options: dict[Name, Secret] = key(
+        {}, "GenICam features or FFmpeg options to set on opening. Never shown.", fixed=True
+    )
+    time: Literal["header", "arrival"] = key(
+        "header",
+        "With `arrival`, the exposure ended `latency_s` before the frame came. GenICam and video frames are always "
+        "timed so.",
+    )
+    stamp: Literal["start", "middle", "end"] = key("start", "What the header's time marks: `start`, `middle` or `end`.")
+    latency_s: Number = key(0.0, "For frames timed by arrival.", ge=0, le=60)
 
     @model_validator(mode="after")
-    def _folder_has_path(self) -> Self:
-        if (self.kind == "folder") != (self.path is not None):
+    def _has_its_place(self) -> Self:
+        if (self.kind == "folder" and self.path is None) or (self.kind == "zmq" and self.path is not None):
             raise ValueError('kind = "folder" and path = "…" go together')
+        if self.kind == "video" and (self.path is None) == (self.url is None):
+            raise ValueError('kind = "video" needs either path or url')
         return self
 
 
 class CameraSettings(Section):
-    dark: FilePath | None = None
-    flat: FilePath | None = None
+    exposure_s: Number | None = key(
+        None, "Otherwise as a GenICam camera has it, and 0.1 for INDI and Alpaca.", ge=1e-6, le=3600
+    )
+    gain: Number | None = key(None, "In the camera's own units. Otherwise as the camera has it.", ge=-1e6, le=1e6)
+    auto_exposure: bool = key(
+        False, "Shorten the exposure while the sky would fill over a quarter of the camera's range."
+    )
+    dark: FilePath | None = key(None, "A dark frame of the camera's size.", path=True)
+    flat: FilePath | None = key(None, "A flat frame, with its own dark taken off.", path=True)
 
 
 class DetectorSettings(Section):
-    model: FilePath = "gmf-net"
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    min_score: Number = Field(0.4, gt=0, lt=1)
+    model: FilePath = key("gmf-net", "Or `good-net`, or an ONNX file.", fixed=True)
+    device: Literal["auto", "cpu", "cuda"] = key(
+        "auto", "CUDA if it works, else the CPU. `cuda` is an error where there is none. Or `cpu`.", fixed=True
+    )
+    min_score: Number = key(0.4, "To list a detection. A new lock needs its cube root.", gt=0, lt=1)
 
 
 class TrackingSettings(Section):
-    coast_s: Number = Field(5.0, ge=0, le=600)
-    false_locks_per_hour: Number = Field(0.01, ge=1e-9, le=1000)
+    coast_s: Number = key(
+        5.0,
+        "How long to predict an unseen target; at least 2.5 frame intervals, and at most 8 for one seen in under 8 "
+        "frames.",
+        ge=0,
+        le=600,
+    )
+    false_locks_per_hour: Number = key(0.01, "From noise alone. Sets the detection threshold.", ge=1e-9, le=1000)
 
 
 class OpticsSettings(Section):
-    aim: Literal["fixed", "beam"] = "fixed"
-    aim_px: Pair | None = None
-    trim_px: Pair = (0.0, 0.0)
-    arcsec_per_px: Annotated[tuple[Pair, Pair], AfterValidator(_check_matrix)] | None = None
-    frame_px: tuple[Count, Count] | None = None
-    binning: tuple[Count, Count] | None = None
-    origin_px: tuple[Place, Place] | None = None
-    turns_with_azimuth: Literal[-1, 0, 1] = 0
-    turns_with_elevation: Literal[-1, 0, 1] = 0
+    aim: Literal["fixed", "beam"] = key("fixed", "Or `beam`, to follow the tip of the backscatter.")
+    aim_px: Pair | None = key(None, "`[x, y]` of the beam's axis. With a fixed aim, arming is refused without it.")
+    trim_px: Pair = key((0.0, 0.0), "Added to the aim point.")
+    arcsec_per_px: Matrix | None = key(
+        None,
+        "A 2 × 2 matrix. Adding it times `error_px` to the offset puts the target on the aim point. If the field "
+        "turns, as it would be at azimuth and elevation 0.",
+    )
+    frame_px: tuple[Count, Count] | None = key(
+        None, "The `[x, y]` size of the frames that the three keys above refer to. Otherwise as the first frame."
+    )
+    binning: tuple[Count, Count] | None = key(None, "Their binning, likewise.")
+    origin_px: tuple[Place, Place] | None = key(None, "Their unbinned origin on the sensor, likewise.")
+    turns_with_azimuth: Literal[-1, 0, 1] = key(
+        0, "−1, 0 or 1: the matrix turns by this times the azimuth, from `axis1` toward `axis2`."
+    )
+    turns_with_elevation: Literal[-1, 0, 1] = key(0, "The same for the elevation.")
 
 
 class MountSettings(Section):
-    delay_s: Number = Field(0.08, ge=0, le=10)
-    lag_s: Number = Field(0.05, ge=0, le=10)
-    axes: Literal["azel", "radec"] = "azel"
-    applies: Literal["offset_arcsec", "along_track"] = "offset_arcsec"
+    delay_s: Number = key(0.08, "From a message being sent to the mount starting to move.", ge=0, le=10)
+    lag_s: Number = key(0.05, "The time constant of that move.", ge=0, le=10)
+    axes: Literal["azel", "radec"] = key("azel", "Or `radec`.")
+    applies: Literal["offset_arcsec", "along_track"] = key(
+        "offset_arcsec", "Or `along_track`: which of the two the mount keeps while messages are not valid."
+    )
 
 
 class TargetLimits(Section):
@@ -105,42 +132,118 @@ class TargetLimits(Section):
 
 
 class GuidanceSettings(Section):
-    start_armed: bool = False
-    max_offset_arcsec: Limit = 300.0
-    max_rate_arcsec_s: Limit = 100.0
-    largest_step_arcsec: Limit = 8.0
-    point_ahead: bool = True
-    targets: dict[Name, TargetLimits] = {}
+    start_armed: bool = key(False, "Never applies after a crash.")
+    max_offset_arcsec: Limit = key(300.0, "The length of the total offset.")
+    max_rate_arcsec_s: Limit = key(100.0, "How fast it may change. Only the zero of a new pass is sent in one step.")
+    targets: dict[Name, TargetLimits] = key(
+        {}, "Those two limits for single targets, as in `[guidance.targets.lageos1]`."
+    )
+    largest_step_arcsec: Limit = key(
+        8.0, "A larger move of the target within a second, that its motion so far does not explain, holds the steering."
+    )
+    point_ahead: bool = key(
+        True, "With a prediction, hold the spot behind the beam's axis. `false` if the station leads the beam itself."
+    )
 
 
 class SiteSettings(Section):
-    latitude_deg: Number | None = Field(None, ge=-90, le=90)
-    longitude_deg: Number | None = Field(None, ge=-180, le=360)
-    height_m: Number = Field(0.0, ge=-500, le=9000)
+    latitude_deg: Number | None = key(None, "Geodetic; north is positive. Needed for predictions.", ge=-90, le=90)
+    longitude_deg: Number | None = key(None, "East is positive.", ge=-180, le=360)
+    height_m: Number = key(0.0, "Above the WGS 84 ellipsoid.", ge=-500, le=9000)
 
 
 class OrbitsSettings(Section):
-    path: FilePath | None = None
-    target: Name | None = None
-    max_age_days: Number = Field(7.0, gt=0, le=36500)
+    path: FilePath | None = key(None, "A prediction file, or a folder of them. Each at most 64 MB.", path=True)
+    target: Name | None = key(None, "The target at a start with no saved one, and in `replay`.")
+    max_age_days: Number = key(7.0, "For element sets.", gt=0, le=36500)
 
 
 class StationSettings(Section):
-    address: Address | None = None
-    silence_s: Number = Field(2.0, ge=0.1, le=600)
+    address: Address | None = key(None, "Where the station, or the bridge, publishes its reports.", fixed=True)
+    silence_s: Number = key(2.0, "With no report for this long, steering is inhibited.", ge=0.1, le=600)
 
 
 class PublisherSettings(Section):
-    address: Address = "tcp://127.0.0.1:5556"
+    address: Address = key("tcp://127.0.0.1:5556", "The daemon binds this, and the mount subscribes.", fixed=True)
+
+
+class BridgeSettings(Section):
+    kind: Literal["pwi4", "indi"] | None = key(
+        None, "The mount that `slr-tracker bridge` drives: `pwi4` or `indi`.", fixed=True
+    )
+    url: Secret | None = key(None, "Its server, if not on this computer's usual port.", fixed=True)
+    device: Name | None = key(None, "Its INDI name. Otherwise the only mount.", fixed=True)
+    reverse: tuple[bool, bool] = key(
+        (False, False), "Whether each of the two axes moves against our sense.", fixed=True
+    )
+    secret_key: FilePath | None = key(None, "The bridge's own CURVE key file.", path=True)
+    daemon_key: FilePath | None = key(None, "The daemon's public key file.", path=True)
+
+    @model_validator(mode="after")
+    def _has_both_keys(self) -> Self:
+        if (self.secret_key is None) != (self.daemon_key is None):
+            raise ValueError("secret_key and daemon_key go together")
+        return self
+
+
+class CurveSettings(Section):
+    secret_key: FilePath | None = key(None, "The daemon's own key file. With it, corrections are encrypted.", path=True)
+    allowed_keys: FilePath | None = key(None, "A folder with the public keys of those who may subscribe.", path=True)
+    camera_key: FilePath | None = key(None, "The camera's public key file, if it encrypts its frames.", path=True)
+    station_key: FilePath | None = key(None, "The station's public key file, if it encrypts its reports.", path=True)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if any(dict(self).values()) and not (self.secret_key and self.allowed_keys):
+            raise ValueError("needs secret_key and allowed_keys; `slr-tracker keys` makes them")
+        return self
 
 
 class ApiSettings(Section):
-    host: Annotated[str, AfterValidator(_check_loopback)] = "127.0.0.1"
-    port: int = Field(8000, ge=1, le=65535)
+    host: Host = key("127.0.0.1", "Any address but loopback needs `token_file`.", fixed=True)
+    port: int = key(8000, "Of the API and the console.", fixed=True, ge=1, le=65535)
+    token_file: FilePath | None = key(None, "A file with the token that every caller must give.", path=True)
+    names: tuple[Name, ...] = key((), "DNS names by which callers reach this computer.", fixed=True)
+    tls_certificate: FilePath | None = key(None, "A PEM file, for HTTPS.", path=True)
+    tls_key: FilePath | None = key(None, "Its private key, if that is in another file.", path=True)
+
+    @model_validator(mode="after")
+    def _is_guarded(self) -> Self:
+        if (self.names or not is_loopback(self.host)) and not self.token_file:
+            raise ValueError("names, or a host other than loopback, need token_file; `slr-tracker keys` makes one")
+        if self.tls_key and not self.tls_certificate:
+            raise ValueError("tls_key needs tls_certificate")
+        return self
 
 
 class StorageSettings(Section):
-    directory: FilePath = "~/.local/state/slr-tracker"
+    directory: FilePath = key(
+        "~/.local/state/slr-tracker",
+        "For state, uploads, history and recordings. On a local disk; one daemon each.",
+        path=True,
+    )
+    message_days: Number | None = key(
+        None,
+        "Delete single messages from the history after this long. Passes, their charts and events stay. Otherwise "
+        "all is kept.",
+        fixed=True,
+        ge=1,
+        le=36500,
+    )
+
+
+class RecordingSettings(Section):
+    when: Literal["on-demand", "lost-lock", "always"] = key(
+        "on-demand", "Or `always`; or `lost-lock`, which also saves the seconds around each loss of lock."
+    )
+    before_loss_s: Number = key(
+        5.0,
+        "How much of the time before a loss, or before a demand, `lost-lock` keeps at least, as far as 512 MB of "
+        "memory allow.",
+        ge=1,
+        le=60,
+    )
+    budget_gb: Number = key(20.0, "The oldest recordings are deleted to stay below this.", fixed=True, ge=0.001, le=1e6)
 
 
 class Settings(Section):
@@ -155,8 +258,28 @@ class Settings(Section):
     orbits: OrbitsSettings = OrbitsSettings()
     station: StationSettings = StationSettings()
     publisher: PublisherSettings = PublisherSettings()
+    bridge: BridgeSettings = BridgeSettings()
+    curve: CurveSettings = CurveSettings()
     api: ApiSettings = ApiSettings()
     storage: StorageSettings = StorageSettings()
+    recording: RecordingSettings = RecordingSettings()
+
+
+def every_key(marked: str | None = None) -> Iterator[tuple[str, str, FieldInfo]]:
+    """Section, name and field of all keys, or of those marked `fixed` or `path`."""
+    for section, holder in Settings.model_fields.items():
+        for name, field in type(holder.default).model_fields.items():
+            if marked is None or field.json_schema_extra[marked]:
+                yield section, name, field
+
+
+def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    """Of two dumps of the settings, as a partial change."""
+    changes: dict[str, Any] = dict.fromkeys(before.keys() - after.keys())
+    for name, value in after.items():
+        if value != before.get(name):
+            changes[name] = differences(before.get(name, {}), value) if isinstance(value, dict) else value
+    return changes
 
 
 def validate(values: dict[str, Any]) -> Settings:
@@ -173,13 +296,13 @@ def merged(settings: Settings, changes: dict[str, Any]) -> Settings:
 
 def _merge(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     values = dict(values)
-    for key, change in changes.items():
-        if isinstance(change, dict) and isinstance(values.get(key, {}), dict):
-            values[key] = _merge(values.get(key, {}), change)
-        elif change is None and key in values:
-            del values[key]
+    for name, change in changes.items():
+        if isinstance(change, dict) and isinstance(values.get(name, {}), dict):
+            values[name] = _merge(values.get(name, {}), change)
+        elif change is None and name in values:
+            del values[name]
         else:
-            values[key] = change
+            values[name] = change
     return values
 
 
@@ -188,6 +311,8 @@ def _explain(problem: Any) -> str:
     key, cause = ".".join(names), problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "extra_forbidden":
         return f"{key}: no such setting; {_hint(names)}"
+    if names[-1:] in (["names"], ["reverse"]):
+        return f"{key}: should be a list such as " + ('["dome.example"]' if names[-1] == "names" else "[true, false]")
     if problem["type"] in ("tuple_type", "too_long", "too_short", "missing") or len(names) < len(problem["loc"]):
         form = "[[0.9, 0.0], [0.0, -0.9]]" if names[-1] == "arcsec_per_px" else "[2, 2]"
         return f"{key}: should be numbers in the form {form}" + (f" ({cause})" if "should be" in cause else "")

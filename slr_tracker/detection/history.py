@@ -58,8 +58,8 @@ class FrameHistory:
     """Its arrays hold the newest frame first."""
 
     def __init__(self, shape: tuple[int, ...], most_stars: int) -> None:
-        self._ring = np.zeros((DEPTH_FRAMES, *shape), np.int16)
-        self._footprints = np.zeros((DEPTH_FRAMES, most_stars, COLUMNS))
+        self._ring = np.zeros((0, *shape), np.int16)
+        self._footprints = np.zeros((0, most_stars, COLUMNS))
         self._slots, self._middle_px = np.empty(0, np.int64), (np.array(shape[::-1]) - 1) / 2
         self.times_s, self.mounts_px, self._excess = np.empty(0), np.empty((0, 2)), np.empty(0)
 
@@ -72,6 +72,9 @@ class FrameHistory:
 
     def add(self, image: np.ndarray, time_s: float, mount_px: np.ndarray, excess: float, stars: np.ndarray) -> None:
         """`stars` are the footprints, in pixels, of what must not count toward a path."""
+        if not len(self):
+            self._ring = np.zeros((DEPTH_FRAMES, *self._ring.shape[1:]), np.int16)
+            self._footprints = np.zeros((DEPTH_FRAMES, *self._footprints.shape[1:]))
         slot = (self._slots[0] + 1) % DEPTH_FRAMES if len(self) else 0
         cv2.addWeighted(image, 1 / _SCALE, image, 0, 0, self._ring[slot], cv2.CV_16S)
         self._footprints[slot] = 0
@@ -85,7 +88,8 @@ class FrameHistory:
 
     def mend(self, index: np.ndarray) -> None:
         """Take newly found defects out of the older frames too, where they would pass for a still satellite."""
-        self._ring.reshape(DEPTH_FRAMES, -1)[self._slots[:, None], index] = 0
+        if len(self):
+            self._ring.reshape(DEPTH_FRAMES, -1)[self._slots[:, None], index] = 0
 
     def fit(
         self,

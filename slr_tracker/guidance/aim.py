@@ -74,12 +74,23 @@ class Aim:
 
     def trim_to(self, optics: OpticsSettings, place_px: complex) -> dict[str, Any]:
         """The change of settings that makes this pixel the aim point, the operator's nudges included."""
-        assert isinstance(self._rebinning, Rebinning) and self.scale and self.place_px is not None
-        move_px, zoom = place_px - self.place_px - self.scale.to_px(self.nudge_arcsec), self._rebinning.zoom
-        self.nudge_arcsec = 0j
-        return {
-            "trim_px": _rounded(complex(*optics.trim_px) + complex(move_px.real / zoom.real, move_px.imag / zoom.imag))
-        }
+        assert self.place_px is not None
+        move_px = place_px - self.place_px - (self.scale.to_px(self.nudge_arcsec) if self.scale else 0)
+        self.nudge_arcsec, self.place_px = 0j, place_px
+        return {"trim_px": _rounded(complex(*optics.trim_px) + self._unbinned(move_px))}
+
+    def move_to(self, optics: OpticsSettings, place_px: complex) -> dict[str, Any]:
+        """The change of settings that makes this pixel the aim point: the first time `aim_px`, and then its trim."""
+        assert isinstance(self._rebinning, Rebinning) and self.place_px is not None
+        change = self.trim_to(optics, place_px)
+        if optics.aim_px is None and optics.aim == "fixed":
+            axis_px = self._unbinned(self.fixed_px - self._rebinning.shift_px) + complex(*change["trim_px"])
+            return {"aim_px": _rounded(axis_px), "trim_px": [0.0, 0.0]}
+        return change
+
+    def _unbinned(self, move_px: complex) -> complex:
+        assert isinstance(self._rebinning, Rebinning)
+        return complex(move_px.real / self._rebinning.zoom.real, move_px.imag / self._rebinning.zoom.imag)
 
     def recalibrated(self, optics: OpticsSettings, scale: Scale) -> dict[str, Any]:
         """The change of settings that stores a scale measured on the present frames, and ties it to them."""

@@ -21,7 +21,7 @@ class MountModel(NamedTuple):
 class OffsetHistory:
     def __init__(self, model: MountModel) -> None:
         self.model = model
-        self._moves = np.empty((2 * _MEMORY, 5))
+        self._moves = np.zeros((2 * _MEMORY, 5))
         """Rows of when a command was sent, its two axes, and where the two axes were when it took effect."""
         self.assume(0j)
 
@@ -43,6 +43,13 @@ class OffsetHistory:
         self._moves[self._count, :3] = sent_s, offset_arcsec.real, offset_arcsec.imag
         self.commanded_arcsec, self._count = offset_arcsec, self._count + 1
         _chain(self._moves[self._count - 2 : self._count], self.model.lag_s, self.model.fastest_arcsec_s)
+
+    def overrule(self, sent_s: float, offset_arcsec: complex) -> None:
+        """What was really sent at this time, in place of what has just been commanded."""
+        while self._count > 1 and self._moves[self._count - 1, 0] >= sent_s:
+            self._count -= 1
+        self.commanded_arcsec = complex(*self._moves[self._count - 1, 1:3])
+        self.command(sent_s, offset_arcsec)
 
     def remodel(self, model: MountModel) -> None:
         """Work the whole history out again."""

@@ -26,6 +26,7 @@ class Station:
         """How far the mount lastingly stays from what it is told, as with backlash."""
         self.returns = self.inhibit = False
         self.tracking = True
+        self.reports_motion = False
         self._strays: deque[tuple[float, complex]] = deque([(-math.inf, 0j)], maxlen=256)
         """When, and what the mount held beyond the modelled offset, the paddle included."""
         self._residual_arcsec = 0j
@@ -97,12 +98,14 @@ class Station:
                 offsets.assume(report.applied_arcsec)
                 self._strays.clear()
                 self.shortfall_arcsec = 0j
-            self._residual_arcsec = report.applied_arcsec - offsets.mean_arcsec(time_s)
+            apart_arcsec, self.reports_motion = report.applied_arcsec - offsets.mean_arcsec(time_s), not report.setpoint
+            # A setpoint runs ahead of the mount, so the model knows better where that is.
+            self._residual_arcsec = 0j if report.setpoint else apart_arcsec
             share = min((time_s - self._applied_s) / _STEADY_S, 0.5)
             self.shortfall_arcsec += share * (self._residual_arcsec - self.shortfall_arcsec)
             self._applied_s = time_s
             under_way = abs(offsets.commanded_arcsec - offsets.mean_arcsec(time_s - offsets.settling_s))
-            if self._together_s is None or abs(self._residual_arcsec) < _PARTED_ARCSEC + under_way / 2:
+            if self._together_s is None or abs(apart_arcsec) < _PARTED_ARCSEC + under_way / 2:
                 self._together_s = time_s
             parted = time_s - self._together_s > _PARTED_S + offsets.settling_s
         self._strays.append((time_s, self._residual_arcsec + (self.manual_arcsec or 0)))

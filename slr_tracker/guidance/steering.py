@@ -37,7 +37,7 @@ class Steering:
         self.routine: Scan | Calibration | None = None
         self.finished: Calibration | None = None
         """A calibration that has ended, for the pipeline to collect."""
-        self.steered_s = self._decided_s = -math.inf
+        self.steered_s = self.cleared_s = self._decided_s = -math.inf
         self._before_routine = self.mode, self.why
         self._goal_arcsec: complex | None = None
         self._goal_until_s = math.inf
@@ -76,8 +76,9 @@ class Steering:
     def clear(self, now_s: float) -> None:
         """A new pass starts from no offset, in one step. A hold was about the old pass, unless the operator set it."""
         mode, why = self._before_routine if self.routine else (self.mode, self.why)
-        self._switch(Mode.GUIDE if mode is Mode.HOLD and why is not HELD else mode, why)
+        self._switch(Mode.GUIDE if mode is Mode.HOLD and why != HELD else mode, why)
         self._offsets.command(now_s, 0j)
+        self.cleared_s = now_s
         if self.mode is not Mode.WATCH:
             self.go_to(0j)
 

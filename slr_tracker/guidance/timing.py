@@ -16,6 +16,7 @@ _USE_ARRIVAL = 'or set source.time = "arrival"'
 
 class Exposure(NamedTuple):
     middle_ns: int
+    source: str
     obstacle: Obstacle | None
 
 
@@ -61,10 +62,12 @@ class FrameClock:
         """Falls back on the time of arrival while the stamps are bad: good enough to track by, not to steer by."""
         half_ns = round(frame.exposure_s * _SECOND_NS / 2)
         middle_ns = frame.arrived_ns - round(source.latency_s * _SECOND_NS) - half_ns
-        if source.time == "header":
+        by_arrival, time_source = "arrival" in (source.time, frame.time_source), "arrival"
+        if not by_arrival:
             stamped_ns = frame.stamp_ns
             if stamped_ns is not None:
-                stamped_ns += {"start": half_ns, "middle": 0, "end": -half_ns}[source.stamp]
+                marks = source.stamp if frame.time_source == "header" else "start"
+                stamped_ns += {"start": half_ns, "middle": 0, "end": -half_ns}[marks]
             if problem := self._check(frame, stamped_ns, half_ns, source):
                 self._fault, self._good_frames = Obstacle(Reason.BAD_TIME, problem), 0
             else:
@@ -72,17 +75,17 @@ class FrameClock:
                 if self._good_frames >= _GOOD_FRAMES_TO_RECOVER:
                     self._fault = None
             if not self._fault and stamped_ns is not None:
-                middle_ns = stamped_ns
+                middle_ns, time_source = stamped_ns, frame.time_source
         else:
             self._fault = None
         if self._middle_ns is not None and middle_ns > self._middle_ns:
             self._intervals_s.append((middle_ns - self._middle_ns) / _SECOND_NS)
             self.interval_s = max(statistics.median_low(self._intervals_s), 1e-4)
         self._middle_ns = middle_ns
-        self.least_step_s = 0.3 * self.interval_s if self._fault or source.time == "arrival" else 1e-5
+        self.least_step_s = 0.3 * self.interval_s if self._fault or by_arrival else 1e-5
         waited_s = (now_ns - frame.arrived_ns) / _SECOND_NS
         stale = Obstacle(Reason.STALE, f"the frame waited {waited_s:.2f} s") if waited_s > self.patience_s else None
-        return Exposure(middle_ns, self._fault or stale)
+        return Exposure(middle_ns, time_source, self._fault or stale)
 
     def _check(self, frame: Frame, middle_ns: int | None, half_ns: int, source: SourceSettings) -> str | None:
         if frame.stamp_ns is None or middle_ns is None:

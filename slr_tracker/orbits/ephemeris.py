@@ -49,7 +49,7 @@ class Ephemeris:
         site = settings.site
         if site.latitude_deg is None or site.longitude_deg is None:
             raise Refusal("site.latitude_deg and site.longitude_deg must be set before a prediction can be used")
-        self.prediction, self._ut1_minus_utc_s = prediction, ut1_minus_utc_s
+        self.prediction, self.ut1_minus_utc_s = prediction, ut1_minus_utc_s
         self._max_age_days, self._equatorial = settings.orbits.max_age_days, settings.mount.axes == "radec"
         self._site_m, up = site_position_m(site.latitude_deg, site.longitude_deg, site.height_m)
         longitude = math.radians(site.longitude_deg)
@@ -85,7 +85,7 @@ class Ephemeris:
         self.prediction.check(utc_ns, self._max_age_days)
         # It reaches back a little, since a frame's time and a command's time alternate.
         times_ns = utc_ns + _STEP_NS * (np.arange(_STEPS + 2) - _STEPS // 4)
-        positions_m = self.prediction.positions_m(times_ns, self._ut1_minus_utc_s)
+        positions_m = self.prediction.positions_m(times_ns, self.ut1_minus_utc_s)
         ground_m_s = (positions_m[2:] - positions_m[:-2]) / (2 * _STEP_NS / 1e9)
         times_ns, positions_m = times_ns[1:-1], positions_m[1:-1]
         seen_m = positions_m - self._site_m

@@ -7,15 +7,19 @@ import cv2
 import numpy as np
 
 from slr_tracker.config.settings import Settings
+from slr_tracker.curve import Keys
 from slr_tracker.detection.judge import Network
 from slr_tracker.errors import Refusal
 from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.pipeline import Pipeline
 from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.sources.files import read_pictures
+from slr_tracker.sources.live import LiveSource
+from slr_tracker.sources.stream import StreamSource
 
 
 def load_station_network(settings: Settings) -> OnnxNetwork:
+    cv2.setNumThreads(1)
     network = OnnxNetwork(settings.detector.model, settings.detector.device)
     if not network.judges_spots:
         raise Refusal(f"detector.model: {network.name} does not judge points and trails in station frames; try gmf-net")
@@ -23,13 +27,34 @@ def load_station_network(settings: Settings) -> OnnxNetwork:
 
 
 def build_pipeline(settings: Settings, network: Network, mount_follows: bool) -> Pipeline:
-    cv2.setNumThreads(1)
-    sensor = SensorCorrections.from_frames(_frame(settings.camera.dark, "dark"), _frame(settings.camera.flat, "flat"))
-    return Pipeline(settings, network, secrets.token_hex(3), sensor, mount_follows)
+    return Pipeline(settings, network, secrets.token_hex(3), load_sensor(settings), mount_follows)
+
+
+def load_sensor(settings: Settings) -> SensorCorrections:
+    return SensorCorrections.from_frames(_frame(settings.camera.dark, "dark"), _frame(settings.camera.flat, "flat"))
+
+
+def open_source(settings: Settings) -> LiveSource:
+    """Each kind's libraries are loaded only if it is chosen."""
+    source: LiveSource
+    if settings.source.kind == "zmq":
+        source = StreamSource(
+            settings.source.address, Keys.load(settings.curve.secret_key, [settings.curve.camera_key])
+        )
+    elif settings.source.kind == "folder":
+        from slr_tracker.sources.folder import FolderSource
+
+        source = FolderSource(Path(str(settings.source.path)))
+    else:
+        from slr_tracker.cameras.source import CameraSource
+
+        return CameraSource(settings.source, settings.camera)
+    source.control(settings.camera)
+    return source
 
 
 def _frame(path: str | None, key: str) -> np.ndarray | None:
     try:
-        return None if path is None else next(read_pictures(Path(path))).pixels
+        return None if path is None else next(read_pictures(Path(path))).levelled()
     except Refusal as refusal:
         raise Refusal(f"camera.{key}: {refusal}") from None

@@ -1,60 +1,81 @@
-"""The daemon: the real-time loop in one process; the API and housekeeping in this one."""
+"""The daemon: the real-time loop in one process; the API, the records and housekeeping in this one."""
 
 import logging
 import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import uvicorn
-
-from slr_tracker.api.app import build_app
+from slr_tracker.config.access import api_url, read_token
 from slr_tracker.config.file import load_settings
 from slr_tracker.config.settings import ApiSettings
 from slr_tracker.errors import Refusal
-from slr_tracker.runtime.link import LoopDown
-from slr_tracker.runtime.supervisor import Supervisor
+from slr_tracker.runtime.link import LoopDown, LoopLink
+from slr_tracker.runtime.saved_state import StateFile
+from slr_tracker.runtime.systemd import notify
+
+if TYPE_CHECKING:
+    from slr_tracker.runtime.service import Service
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def running_daemon(config_path: Path) -> Iterator[Supervisor]:
-    """Entered once the loop is warm and the API is open. SIGTERM leaves it as Ctrl-C does, cleanly."""
+def running_daemon(config_path: Path, weather: Any = None) -> Iterator[tuple["Service", threading.Event]]:
+    """Entered once the loop is warm and the API is open. SIGTERM leaves it as Ctrl-C does, cleanly.
+
+    The event is set if the loop is dead for good. `weather` is the demo's, for the console to change.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    settings, stopping = load_settings(config_path), threading.Event()
+    settings, stopping, dead = load_settings(config_path), threading.Event(), threading.Event()
+    token = read_token(settings.api)
+    if settings.orbits.path and not Path(settings.orbits.path).exists():
+        raise Refusal(f"orbits.path: {settings.orbits.path} does not exist")
     with ExitStack() as resources:
         listener = resources.enter_context(_bind(settings.api))
-        supervisor = Supervisor(config_path, settings)
-        resources.callback(supervisor.stop)
+        state_file = resources.enter_context(closing(StateFile(Path(settings.storage.directory))))
+        link = LoopLink(settings, state_file.state)
+        resources.callback(link.kill)
+        # Imported while the loop warms up on another core.
+        from slr_tracker.api.server import build_server
+        from slr_tracker.runtime.service import Service
+
+        service = Service(config_path, settings, link, state_file, resources)
         # The state file must say "running" before anything can crash.
-        supervisor.keep_house()
-        config = uvicorn.Config(build_app(supervisor), log_level="warning", lifespan="off", timeout_graceful_shutdown=1)
-        server = uvicorn.Server(config)
-        listener.listen()
-        threads = [
-            threading.Thread(target=server.run, args=([listener],), daemon=True),
-            threading.Thread(target=_repeat, args=(supervisor.keep_house, 0.1, stopping), daemon=True),
-            threading.Thread(target=_repeat, args=(supervisor.keep_prediction, 0.25, stopping), daemon=True),
-        ]
+        service.keep_files()
+        server = build_server(service, token, weather)
+        listener.listen(1024)
+
+        def keep_alive() -> None:
+            try:
+                service.keep_alive()
+            except LoopDown as error:
+                log.error("no new loop can be started: %s", error)
+                dead.set()
+                stopping.set()
+            if service.supervisor.silent_s < 1:
+                notify("WATCHDOG=1")
+
+        jobs = (service.keep_files, 0.1), (service.keep_up, 0.25), (keep_alive, 0.1)
+        threads = [threading.Thread(target=_repeat, args=(*job, stopping), daemon=True) for job in jobs]
+        threads.append(threading.Thread(target=server.run, args=([listener],), daemon=True))
         for thread in threads:
             thread.start()
-        log.info("corrections on %s, API on %s/api/v1/status", settings.publisher.address, api_url(settings.api))
+        log.info("corrections on %s, console on %s", settings.publisher.address, api_url(settings.api))
+        notify("READY=1")
         try:
-            yield supervisor
+            yield service, dead
         finally:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.SIG_IGN)
+            notify("STOPPING=1")
             server.should_exit = True
             stopping.set()
-            for thread in threads:
-                thread.join(0.3)
-
-
-def api_url(api: ApiSettings) -> str:
-    return f"http://[{api.host}]:{api.port}" if ":" in api.host else f"http://{api.host}:{api.port}"
+            for thread in threads[:-1]:
+                thread.join(0.05)
 
 
 def _bind(api: ApiSettings) -> socket.socket:

@@ -4,7 +4,7 @@ import math
 import socket
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import zmq
 
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.simulation.mount import Drive, Mount, random_wander
+from slr_tracker.simulation.scene import Satellite
 from slr_tracker.simulation.sky import Laser
 from slr_tracker.simulation.station import SimulatedStation, plain_scene
 from slr_tracker.sources.stream import encode_frame
@@ -31,6 +32,14 @@ class Second(NamedTuple):
     uncorrected_arcsec: list[float]
 
 
+@dataclass
+class Weather:
+    """The console changes it while the demo runs."""
+
+    cloud: float = 0.0
+    snr: float = 15.0
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
@@ -42,7 +51,9 @@ class DemoStation:
     def __init__(self, seed: int) -> None:
         rng = np.random.default_rng(seed)
         laser = Laser(tip_px=(_AIM_PX.real - 6, _AIM_PX.imag + 16))
-        scene = replace(plain_scene(snr=15, shape=(240, 320)), laser=laser)
+        self.weather = weather = Weather()
+        satellite = Satellite((0, 0), snr=1, light_curve=lambda time_s: weather.snr)
+        scene = replace(plain_scene(shape=(240, 320)), laser=laser, satellites=(satellite,))
         scale = Scale(0.8, -0.8j).turned(25)
         self._station = SimulatedStation(scene, _AIM_PX, scale, random_wander(rng, 25, 0.7), Mount(Drive()), rng)
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
@@ -58,6 +69,7 @@ class DemoStation:
             "storage": {"directory": "state"},
             "optics": {"aim_px": [_AIM_PX.real, _AIM_PX.imag], "arcsec_per_px": self._station.scale.matrix},
             "guidance": {"start_armed": True},
+            "recording": {"budget_gb": 0.5},
         }
         path.write_text(tomlkit.dumps(settings))
 
@@ -73,7 +85,7 @@ class DemoStation:
                 second.messages.append(message)
                 if message["valid"]:
                     station.mount.order(time.time() - began_s, complex(*message["offset_arcsec"].values()))
-            pixels = station.expose(start_s).pixels
+            pixels = station.expose(start_s, clear_share=1 - self.weather.cloud).pixels
             self._frames.send_multipart(encode_frame(pixels, number, round((began_s + start_s) * 1e9), exposure_s))
             second.errors_arcsec.append(abs(station.error_arcsec(start_s)))
             second.uncorrected_arcsec.append(abs(station.wander(start_s)))

@@ -3,48 +3,60 @@
 import gc
 import logging
 import signal
+import socket
+import sys
 import time
 from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
 import zmq
 
 from slr_tracker import commands
-from slr_tracker.config.settings import Settings, SourceSettings, merged
+from slr_tracker.config.settings import Settings, merged
+from slr_tracker.curve import Keys
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.passes import Bias
 from slr_tracker.guidance.steering import HEARTBEAT_S, UNKNOWN_OFFSET
+from slr_tracker.journal import ARITHMETIC_ERRORS, Entry, apply
 from slr_tracker.messages import Frame, iso_time
 from slr_tracker.outputs.publisher import Publisher
-from slr_tracker.runtime.assemble import build_pipeline, load_station_network
+from slr_tracker.runtime.assemble import build_pipeline, load_station_network, open_source
+from slr_tracker.runtime.feed import FeedSender
 from slr_tracker.runtime.link import Request, Snapshot
 from slr_tracker.runtime.saved_state import SavedState
 from slr_tracker.runtime.status import Meter, describe
+from slr_tracker.runtime.tap import Tap
 from slr_tracker.runtime.warm_up import warm_up
-from slr_tracker.sources.live import LiveSource
 from slr_tracker.sources.reports import ReportSource
-from slr_tracker.sources.stream import StreamSource
 from slr_tracker.tracking.listing import list_detections
 
 log = logging.getLogger(__name__)
+_SNAPSHOT_EVERY_S = 0.075
 
 
 class Loop:
-    def __init__(self, control: Connection, settings: Settings, saved: SavedState, resources: ExitStack) -> None:
-        self._control, self._meter, self._running = control, Meter(), True
+    def __init__(
+        self, control: Connection, feed: socket.socket, settings: Settings, saved: SavedState, resources: ExitStack
+    ) -> None:
+        self._control, self._meter, self._running, curve = control, Meter(), True, settings.curve
         self._network = load_station_network(settings)
         self._pipeline = build_pipeline(settings, self._network, mount_follows=True)
-        self._publisher = resources.enter_context(closing(Publisher(settings.publisher.address)))
+        self._tap = Tap(resources.enter_context(closing(FeedSender(feed))), self._pipeline, self._network.sha256)
+        keys = Keys.load(curve.secret_key, [curve.allowed_keys])
+        self._publisher = resources.enter_context(
+            closing(Publisher(settings.publisher.address, "publisher.address", keys))
+        )
         warm_up(self._network)
         self._restore(saved)
-        self._source = resources.enter_context(closing(_open_source(settings.source)))
-        self._reports = ReportSource(settings.station.address) if settings.station.address else None
-        if self._reports:
+        self._source = resources.enter_context(closing(open_source(settings)))
+        self._reports = None
+        if settings.station.address:
+            self._reports = ReportSource(settings.station.address, Keys.load(curve.secret_key, [curve.station_key]))
             resources.enter_context(closing(self._reports.subscriber))
         # What exists now lives for ever, and need not be visited by the collector in mid-pass.
         gc.freeze()
+        self._snapshot_s = 0.0
         self._publish()
         self._answer = self._message
 
@@ -67,8 +79,18 @@ class Loop:
         try:
             while self._running:
                 self._turn()
+                if time.monotonic() - self._snapshot_s > _SNAPSHOT_EVERY_S:
+                    self._tap.put(self.snapshot())
+                self._tap.flush()
         finally:
-            self._publisher.send(self._pipeline.message(time.time_ns(), stopping=True))
+            self._publish(stopping=True)
+            self._tap.flush()
+
+    def _do(self, name: str, who: str | None = None, **arguments: Any) -> Any:
+        """All that changes the pipeline goes through here, or a replay would differ."""
+        entry = Entry(name, time.time_ns(), arguments, who)
+        self._tap.note(entry)
+        return apply(self._pipeline, entry)
 
     def _turn(self) -> None:
         frames, control = self._source.waitable, self._control.fileno()
@@ -90,28 +112,29 @@ class Loop:
             self._process(frame)
         if time.monotonic() - self._sent_s >= HEARTBEAT_S:
             self._publish()
-            self._pipeline.catch_up()
+            self._do("catch_up")
 
     def _process(self, frame: Frame) -> None:
         try:
-            self._pipeline.observe(frame, time.time_ns())
-            self._publish()
+            self._tap.before_frame()
+            self._do("observe", frame=frame)
+            self._publish(frame)
             self._answer = self._message
-            self._meter.add(frame.arrived_ns, self._answer, time.time_ns())
             # The socket's thread needs a moment on the processor before the slow work takes it.
             time.sleep(0.0002)
-            self._pipeline.catch_up()
+            self._do("catch_up")
+            self._tap.after_frame(frame, self._answer)
         except Refusal as refusal:
             self._source.note_bad(f"frame {frame.number}: {refusal}")
-        except (ArithmeticError, ValueError, IndexError) as error:
-            # One picture that the arithmetic chokes on must not end the night, nor leave its traces in the track.
+        except ARITHMETIC_ERRORS as error:
             self._source.note_bad(f"frame {frame.number}: {error!r}")
-            self._pipeline.tracker = None
-            self._pipeline.forget_target()
+            self._do("recover")
 
-    def _publish(self) -> None:
-        self._message, self._sent_s = self._pipeline.message(time.time_ns()), time.monotonic()
-        self._publisher.send(self._message)
+    def _publish(self, frame: Frame | None = None, stopping: bool = False) -> None:
+        self._message, self._sent_s = self._do("message", stopping=stopping), time.monotonic()
+        self._publisher.send(self._message.as_json())
+        latency_ms = self._meter.add(frame.arrived_ns, self._message, time.time_ns()) if frame else None
+        self._tap.sent(self._message, frame, latency_ms)
 
     def _hear(self, reports: ReportSource) -> None:
         def circumstances() -> tuple[object, ...]:
@@ -120,7 +143,7 @@ class Loop:
 
         before = circumstances()
         for report in reports.take():
-            commands.hear(self._pipeline, time.time_ns(), report)
+            self._do("hear", report=report)
         if circumstances() != before:
             self._publish()
 
@@ -139,26 +162,31 @@ class Loop:
             self._control.send((request.number, answer))
 
     def _execute(self, request: Request) -> Any:
-        pipeline = self._pipeline
-        if request.name == "stop":
-            self._running = False
-        elif request.name == "detections":
+        name, arguments, pipeline = request.name, request.arguments, self._pipeline
+        if name == "detections":
             return self._detections()
-        elif time.monotonic() > request.deadline_s and request.name not in ("disarm", "hold"):
+        if name == "stop":
+            self._running = False
+        elif time.monotonic() > request.deadline_s and name not in ("disarm", "hold"):
             raise Refusal("the request waited too long")
-        elif request.name == "configure":
-            pipeline.configure(merged(pipeline.settings, request.arguments))
-        elif request.name != "snapshot":
-            getattr(commands, request.name)(pipeline, time.time_ns(), **request.arguments)
+        elif name in ("watch", "record", "rest"):
+            getattr(self._tap, name)(**arguments)
+        elif name == "saved":
+            pipeline.unsaved = {} if pipeline.unsaved == arguments["changes"] else pipeline.unsaved
+        elif name != "snapshot":
+            if name == "configure" and "camera" in arguments["changes"]:
+                self._source.control(merged(pipeline.settings, arguments["changes"]).camera)
+            self._do(name, request.who, **arguments)
             self._publish()
-        return self._snapshot(collect=request.name in ("snapshot", "stop"))
+        return self.snapshot()
 
-    def _snapshot(self, collect: bool) -> Snapshot:
+    def snapshot(self) -> Snapshot:
         pipeline, now_ns, source = self._pipeline, time.time_ns(), self._source
         status = {"message": self._message.as_dict(), **self._meter.read(now_ns), **describe(pipeline, now_ns)}
         status["frames"] |= {"dropped": source.dropped, "bad": source.bad, "last_problem": source.last_problem}
+        status["controls"], status["recording"] = source.controls(), {"demanded": self._tap.demanded}
         status["model"] = {key: getattr(self._network, key) for key in ("name", "device", "sha256", "tile_px")}
-        offset = pipeline.offsets.commanded_arcsec
+        offset, self._snapshot_s = pipeline.offsets.commanded_arcsec, time.monotonic()
         state = SavedState(
             saved_ns=now_ns,
             running=self._running,
@@ -167,10 +195,7 @@ class Loop:
             offset_arcsec=(offset.real, offset.imag) if pipeline.steering.offset_known else None,
             biases=dict(pipeline.passes.biases),
         )
-        unsaved = {}
-        if collect:
-            unsaved, pipeline.unsaved = pipeline.unsaved, {}
-        return Snapshot(status, state, pipeline.settings, unsaved)
+        return Snapshot(self._snapshot_s, status, state, pipeline.settings, dict(pipeline.unsaved))
 
     def _detections(self) -> dict[str, Any]:
         answer, tracker = self._answer, self._pipeline.tracker
@@ -184,25 +209,19 @@ class Loop:
         }
 
 
-def _open_source(settings: SourceSettings) -> LiveSource:
-    if settings.path is None:
-        return StreamSource(settings.address)
-    from slr_tracker.sources.folder import FolderSource
-
-    return FolderSource(Path(settings.path))
-
-
-def run_loop(control: Connection, settings: Settings, saved: SavedState) -> None:
+def run_loop(control: Connection, feed: socket.socket, settings: Settings, saved: SavedState) -> None:
     # Ctrl-C reaches the whole process group; the other process will ask this one to stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # A camera's thread must not keep the interpreter from the loop for the usual 5 ms.
+    sys.setswitchinterval(0.0005)
     with ExitStack() as resources:
         resources.callback(zmq.Context.instance().destroy)
         try:
-            loop = Loop(control, settings, saved, resources)
+            loop = Loop(control, feed, settings, saved, resources)
         except Refusal as refusal:
             control.send((0, refusal))
             return
         with suppress(OSError):
-            control.send((0, None))
+            control.send((0, loop.snapshot()))
         loop.run()

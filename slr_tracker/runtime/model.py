@@ -88,7 +88,7 @@ def _session(content: bytes, provider: str) -> onnxruntime.InferenceSession:
 
 def _cuda_session(content: bytes) -> onnxruntime.InferenceSession | None:
     """The GPU build lists CUDA on every computer; only making a session tells whether it works."""
-    if _CUDA not in onnxruntime.get_available_providers() or not _has_nvidia_driver():
+    if _CUDA not in onnxruntime.get_available_providers() or not has_nvidia_driver():
         return None
     try:
         onnxruntime.preload_dlls()
@@ -98,7 +98,7 @@ def _cuda_session(content: bytes) -> onnxruntime.InferenceSession | None:
     return session if _CUDA in session.get_providers() else None
 
 
-def _has_nvidia_driver() -> bool:
+def has_nvidia_driver() -> bool:
     """Without this check, hundreds of megabytes of CUDA libraries would be loaded for nothing."""
     try:
         ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")

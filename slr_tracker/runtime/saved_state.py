@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -44,6 +45,7 @@ class StateFile:
 
     def __init__(self, folder: Path) -> None:
         self._path, self._failing = folder / "state.json", False
+        self._saving = threading.Lock()
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._lock = (folder / "lock").open("w")
@@ -69,10 +71,22 @@ class StateFile:
             log.warning("%s is damaged, so the offset that the mount holds is unknown", self._path)
             return SavedState(running=True, offset_arcsec=None)
 
-    def save(self, state: SavedState) -> None:
+    def compared(self, state: SavedState) -> SavedState:
+        """With `ramping` set from how far it is from the saved one."""
         before = self.state
-        if state.offset_arcsec and before.offset_arcsec:
-            state.ramping = abs(complex(*state.offset_arcsec) - complex(*before.offset_arcsec)) > _RAMP_ARCSEC
+        if state.saved_ns == before.saved_ns:
+            return before
+        if not (state.offset_arcsec and before.offset_arcsec):
+            return state
+        moved_arcsec = abs(complex(*state.offset_arcsec) - complex(*before.offset_arcsec))
+        return state.model_copy(update={"ramping": moved_arcsec > _RAMP_ARCSEC})
+
+    def save(self, state: SavedState) -> None:
+        with self._saving:
+            self._save(self.compared(state))
+
+    def _save(self, state: SavedState) -> None:
+        before = self.state
         unchanged = state.model_copy(update={"saved_ns": before.saved_ns}) == before
         if unchanged and 0 <= state.saved_ns - before.saved_ns < _REFRESH_NS:
             return

@@ -1,10 +1,13 @@
 """The figures behind GET /api/v1/status."""
 
 from collections import deque
+from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import numpy as np
 
+from slr_tracker.errors import Refusal
 from slr_tracker.messages import AXES, Message, iso_time, named_pair
 from slr_tracker.pipeline import Pipeline
 
@@ -17,11 +20,13 @@ class Meter:
         self._arrivals_ns: deque[int] = deque(maxlen=_RATE_FRAMES)
         self._latencies_ms = np.zeros((2, 1000))
 
-    def add(self, arrived_ns: int, answer: Message, sent_ns: int) -> None:
+    def add(self, arrived_ns: int, answer: Message, sent_ns: int) -> float:
+        """Returns the latency from arrival, in milliseconds."""
         since_ns = sent_ns - arrived_ns, sent_ns - (answer.exposed_ns or arrived_ns)
         self._latencies_ms[:, self._count % self._latencies_ms.shape[1]] = np.divide(since_ns, 1e6)
         self._arrivals_ns.append(arrived_ns)
         self._count += 1
+        return since_ns[0] / 1e6
 
     def read(self, now_ns: int) -> dict[str, Any]:
         rate_hz, arrivals = 0.0, self._arrivals_ns
@@ -38,7 +43,10 @@ class Meter:
 
 def describe(pipeline: Pipeline, now_ns: int) -> dict[str, Any]:
     passes, tracker, aim = pipeline.passes, pipeline.tracker, pipeline.aim
-    look, prediction, camera = passes.look(now_ns), None, None
+    look, prediction, camera = None, None, None
+    with suppress(Refusal):
+        # On a copy, since a replay must find the pipeline as it was, whoever has looked at it.
+        look = copy(passes.ephemeris).look(now_ns) if passes.ephemeris else None
     if look and passes.ephemeris:
         prediction = {
             "name": passes.ephemeris.prediction.name,

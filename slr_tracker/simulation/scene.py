@@ -71,15 +71,20 @@ class Renderer:
         self._glow = np.maximum(1 + scene.gradient[0] * x + scene.gradient[1] * y[:, None], 0.05).astype(np.float32)
 
     def render(
-        self, time_s: float, shift_px: np.ndarray | None = None, sky_factor: float = 1.0, laser_on: bool = True
+        self,
+        time_s: float,
+        shift_px: np.ndarray | None = None,
+        sky_factor: float = 1.0,
+        laser_on: bool = True,
+        clear_share: float = 1.0,
     ) -> Rendering:
         """The frame whose exposure is centred on `time_s`, with the whole sky moved by `shift_px`."""
         scene = self.scene
         shift = self._rng.normal(0, scene.seeing_px, 2) + (0 if shift_px is None else shift_px)
         light = np.zeros(scene.shape, np.float32)
-        clear = np.ones(scene.shape, np.float32)
+        clear = np.full(scene.shape, clear_share, np.float32)
         if self._cloud:
-            clear = self._cloud.transmission(np.arange(scene.shape[1]), np.arange(scene.shape[0]), time_s)
+            clear *= self._cloud.transmission(np.arange(scene.shape[1]), np.arange(scene.shape[0]), time_s)
         stars = [
             self._draw(light, clear, place, snr, scene.stars.drift_px_s)
             for place, snr in zip(self._stars.positions_px(time_s, shift), self._stars.snr, strict=True)

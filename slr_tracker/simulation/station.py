@@ -24,12 +24,12 @@ class SimulatedStation:
     def error_arcsec(self, time_s: float) -> complex:
         return self.wander(time_s) - self.mount.position_arcsec(time_s) - self.paddle(time_s)
 
-    def expose(self, start_s: float) -> Rendering:
+    def expose(self, start_s: float, clear_share: float = 1.0) -> Rendering:
         exposure_s = self.renderer.scene.exposure_s
         error_arcsec = sum(self.error_arcsec(start_s + exposure_s * (n + 0.5) / 4) for n in range(4)) / 4
         middle_s = start_s + exposure_s / 2
         shift_px = self.scale.turned(self.field_turn_deg(middle_s)).to_px(error_arcsec)
-        return self.renderer.render(middle_s, np.array([shift_px.real, shift_px.imag]))
+        return self.renderer.render(middle_s, np.array([shift_px.real, shift_px.imag]), clear_share=clear_share)
 
 
 def plain_scene(snr: float = 15.0, shape: tuple[int, int] = (160, 224), exposure_s: float = 0.04) -> Scene:

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from slr_tracker.errors import Refusal
-from slr_tracker.sources.files import frame_files, is_frame_file, read_pictures
+from slr_tracker.sources.files import file_kind, frame_files, read_pictures
 from slr_tracker.sources.text import decode, read_bytes
 
 VISDRONE_CLASSES = "pedestrian people bicycle car van truck tricycle awning-tricycle bus motor".split()  # noqa: SIM905
@@ -85,7 +85,7 @@ def _layout(folder: Path, split: str) -> tuple[dict[Path, Lines], Parser, list[s
     for pictures, labels in ((f"images/{split}", f"annotations/{split}"), ("images", "annotations")):
         if (folder / pictures).is_dir() and (folder / labels).is_dir():
             return beside(frame_files(folder / pictures), folder / labels), _visdrone, VISDRONE_CLASSES
-    if any(map(is_frame_file, folder.iterdir())):
+    if any(file_kind(path.name) for path in folder.iterdir()):
         frames = frame_files(folder)
         if any(path.with_suffix(".xml").is_file() for path in frames):
             return {path: _voc_lines(path.with_suffix(".xml")) for path in frames}, _voc, named

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from slr_tracker.config.settings import Name
+from slr_tracker.config.kinds import Name
+from slr_tracker.curve import Keys
 from slr_tracker.messages import Report, parse_time
 from slr_tracker.sources.subscriber import Subscriber, first_problem
 
@@ -32,11 +33,12 @@ class _Report(BaseModel):
     target_id: Name | None = None
     inhibit: bool | None = None
     returns: bool | None = None
+    setpoint: bool = False
 
 
 class ReportSource:
-    def __init__(self, address: str) -> None:
-        self.subscriber, self.bad = Subscriber(address, "station.address", 1_000_000, backlog=256), 0
+    def __init__(self, address: str, keys: Keys | None = None) -> None:
+        self.subscriber, self.bad = Subscriber(address, "station.address", 1_000_000, 256, keys), 0
 
     def take(self) -> list[Report]:
         reports = []

@@ -8,7 +8,8 @@ import numpy as np
 import zmq
 from pydantic import BaseModel, Field, ValidationError
 
-from slr_tracker.config.settings import Count, Place
+from slr_tracker.config.kinds import Count, Place
+from slr_tracker.curve import Keys
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import Frame, iso_time, parse_time
 from slr_tracker.sources.live import LiveSource
@@ -24,12 +25,13 @@ class _Header(BaseModel):
     exposure_s: float = Field(0.0, ge=0, le=LONGEST_EXPOSURE_S)
     binning: tuple[Count, Count] | None = None
     origin_px: tuple[Place, Place] | None = None
+    bayer: bool = False
 
 
 class StreamSource(LiveSource):
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, keys: Keys | None = None) -> None:
         super().__init__()
-        self._subscriber, self._count = Subscriber(address, "source.address", 4 * LARGEST_PICTURE_PX, backlog=8), 0
+        self._subscriber, self._count = Subscriber(address, "source.address", 4 * LARGEST_PICTURE_PX, 8, keys), 0
 
     @property
     def waitable(self) -> zmq.Socket[bytes]:
@@ -67,7 +69,7 @@ def decode_frame(parts: list[memoryview], count: int, arrived_ns: int) -> Frame:
     except ValueError:
         raise Refusal("the frame's header: start: should be a time such as 2026-03-14T21:30:32.025+00:00") from None
     pixels = np.frombuffer(parts[1], dtype).reshape(header.shape)
-    picture = Picture(pixels, stamp_ns, header.exposure_s, header.binning, header.origin_px)
+    picture = Picture(pixels, stamp_ns, header.exposure_s, header.binning, header.origin_px, header.bayer)
     return picture.as_frame(count if header.frame is None else header.frame, arrived_ns)
 
 

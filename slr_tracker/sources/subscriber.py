@@ -5,15 +5,17 @@ import time
 import zmq
 from pydantic import ValidationError
 
+from slr_tracker.curve import Keys
 from slr_tracker.errors import Refusal
 
 _RENEW_AFTER_S = 30.0
 
 
 class Subscriber:
-    def __init__(self, address: str, key: str, largest_bytes: int, backlog: int) -> None:
+    def __init__(self, address: str, key: str, largest_bytes: int, backlog: int, keys: Keys | None = None) -> None:
         """`key` names the address in a refusal."""
         self._address, self._key, self._largest_bytes, self._backlog = address, key, largest_bytes, backlog
+        self._keys = keys
         self._connect()
 
     def _connect(self) -> None:
@@ -22,6 +24,8 @@ class Subscriber:
         self._socket.set(zmq.RCVHWM, self._backlog)
         self._socket.set(zmq.MAXMSGSIZE, self._largest_bytes)
         self._socket.subscribe(b"")
+        if self._keys:
+            self._keys.call_with(self._socket)
         self._heard_s = time.monotonic()
         try:
             self._socket.connect(self._address)

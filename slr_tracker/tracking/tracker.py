@@ -203,6 +203,8 @@ class Tracker:
             survey = Survey(window_around(self.shape, x, y, _SURROUNDINGS_PX), self._network, self._sensor)
             survey.star_width_px, survey.field = wide.star_width_px, wide.field
             self.search = Search(survey, self._network)
+            # Its frames will be too old to use when the lock ends, and take much memory.
+            self._whole.restart()
 
     def _find(self, view: View) -> Candidate | Obstacle:
         lock = self.lock

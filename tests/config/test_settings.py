@@ -55,7 +55,7 @@ def test_a_failed_change_leaves_the_file_as_it_was(tmp_path):
         ("[mount]\ndelay_s = nan", "mount.delay_s: should be"),
         ("[mount]\ndelay_s = true", "mount.delay_s: should be a valid number"),
         ("[mount]\ndelay_s = 0,08", "line 2.* decimal point"),
-        ('[source]\nkind = "usb"', "source.kind: should be 'zmq' or 'folder'"),
+        ('[source]\nkind = "usb"', "source.kind: should be one of zmq, folder"),
         ('[source]\nkind = "folder"', "path"),
         ('[source]\npath = "C:\\Users"', "single quotes"),
         ('[source]\npath = "C:\\frames"', "single quotes"),
@@ -63,7 +63,7 @@ def test_a_failed_change_leaves_the_file_as_it_was(tmp_path):
         ("[optics]\naim_px = [1]", r"optics.aim_px: should be numbers in the form \["),
         ("[optics]\narcsec_per_px = [[1, 1], [1, 1]]", "optics.arcsec_per_px: should turn and scale"),
         ('[publisher]\naddress = "5556"', "publisher.address: should be a ZeroMQ address such as"),
-        ('[api]\nhost = "0.0.0.0"', "api.host: should be 127.0.0.1"),
+        ('[api]\nhost = "0.0.0.0"', "need token_file"),
         ("[site]\nlatitude_deg = 115", "site.latitude_deg: should be less than or equal to 90"),
     ],
 )

@@ -1,7 +1,9 @@
 """The real command and the real daemon, on loopback."""
 
+import functools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,9 +11,12 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
+import psutil
+import pytest
 import tomlkit
 import zmq
 from astropy.io import fits
@@ -40,6 +45,65 @@ def wait_for(condition, timeout_s=20):
     return result
 
 
+def need(*programs):
+    """Skips the test where a program is missing. `.ci/run` lets no test be skipped."""
+    if missing := [program for program in programs if not shutil.which(program)]:
+        pytest.skip(f"needs {' and '.join(missing)}; .ci/run lists the packages")
+
+
+def in_namespace(test):
+    """Runs the test again in a network namespace with only loopback, where it may also mount a small disk."""
+
+    @functools.wraps(test)
+    def outer(*arguments, **keywords):
+        if os.environ.get("IN_TEST_NAMESPACE"):
+            return test(*arguments, **keywords)
+        need("unshare", "ip")
+        if subprocess.run(["unshare", "-rnm", "true"], capture_output=True).returncode:
+            pytest.skip("needs user namespaces, to keep test servers off the network")
+        name = os.environ["PYTEST_CURRENT_TEST"].rpartition(" ")[0]
+        inner = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-rs",
+            "-n0",
+            "-p",
+            "no:cacheprovider",
+            "-p",
+            "no:schemathesis",
+            name,
+        ]
+        done = subprocess.run(
+            ["unshare", "-rnm", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *inner],
+            env=os.environ | {"IN_TEST_NAMESPACE": "1"},
+            cwd=Path(__file__).parents[2],
+            capture_output=True,
+            text=True,
+            timeout=400,
+        )
+        assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
+        if "SKIPPED" in done.stdout:
+            pytest.skip(done.stdout.partition("SKIPPED")[2].splitlines()[0])
+        return None
+
+    return outer
+
+
+@contextmanager
+def running(*command, **options):
+    process = subprocess.Popen(
+        list(map(str, command)), start_new_session=True, **{"stderr": subprocess.DEVNULL} | options
+    )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
 class Rig:
     """A camera and a mount in a thread, and a daemon between them."""
 
@@ -66,6 +130,8 @@ class Rig:
             "storage": {"directory": "state"},
         }
         self.config.write_text("# our station\n" + tomlkit.dumps(settings | {"optics": OPTICS} | sections))
+        self.headers, self.clear_share, self.alter = {}, 1.0, lambda *frame: [encode_frame(*frame)]
+        self.obeys, self.orders = True, []
         self.extra, self.filming, self._stopping = [], True, threading.Event()
         self._thread = threading.Thread(target=self._run, args=(None if to_folder else frames,))
         self._thread.start()
@@ -83,10 +149,12 @@ class Rig:
                 start_s = time.time() - began_s
                 while mount.poll(max(began_s + start_s + 0.043 - time.time(), 0) * 1000):
                     self.messages.append(message := mount.recv_json())
-                    if message["valid"]:
+                    if message["valid"] and self.obeys:
                         self.station.mount.order(time.time() - began_s, complex(*message["offset_arcsec"].values()))
+                while self.orders:
+                    self.station.mount.order(time.time() - began_s, self.orders.pop(0))
                 pixels, start_ns, number = (
-                    self.station.expose(start_s).pixels,
+                    self.station.expose(start_s, self.clear_share).pixels,
                     round((began_s + start_s) * 1e9),
                     number + 1,
                 )
@@ -95,16 +163,20 @@ class Rig:
                     camera.send_multipart(self.extra.pop())
                     time.sleep(0.05)
                 if self.filming and frames:
-                    camera.send_multipart(encode_frame(pixels, number, start_ns, 0.04))
+                    for parts in self.alter(pixels, number, start_ns, 0.04):
+                        camera.send_multipart(parts)
                 elif self.filming:
                     header = fits.Header({"DATE-OBS": iso_time(start_ns)[:-1], "EXPTIME": 0.04})
                     fits.writeto(self.folder / f"frames/{number}.fits", pixels, header)
 
-    def start(self):
+    def start(self, prefix=(), **environment):
         runs = {message["run"] for message in self.messages}
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, "serve", "--config", self.config], stderr=log, start_new_session=True
+                [*prefix, *COMMAND, "serve", "--config", self.config],
+                env=os.environ | environment,
+                stderr=log,
+                start_new_session=True,
             )
         wait_for(
             lambda: self.process.poll() is not None or (self.messages and self.messages[-1]["run"] not in runs), 120
@@ -123,17 +195,27 @@ class Rig:
 
     def call(self, method, path, body=None, **headers):
         data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
-        headers = ({"Content-Type": "application/json"} if data else {}) | headers
-        url = f"http://127.0.0.1:{self.port}{path if path in ('/health', '/openapi.json') else '/api/v1' + path}"
+        headers = ({"Content-Type": "application/json"} if data else {}) | self.headers | headers
+        url = f"http://127.0.0.1:{self.port}{'/api/v1' * (path not in ('/health', '/openapi.json', '/metrics'))}{path}"
         try:
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
                 urllib.request.Request(url, data, headers, method=method), timeout=10
             ) as answer:
-                return answer.status, json.load(answer)
+                is_json = answer.headers.get_content_type() == "application/json"
+                return answer.status, json.load(answer) if is_json else answer.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, json.load(error)
         except OSError:
             return None, None
+
+    def status(self):
+        return self.call("GET", "/status")[1]
+
+    def children(self):
+        return psutil.Process(self.process.pid).children()
+
+    def loop(self):
+        return next(child for child in self.children() if "spawn_main" in " ".join(child.cmdline()))
 
     def kill(self):
         with suppress(ProcessLookupError):

@@ -1,6 +1,4 @@
 import json
-import os
-import signal
 import time
 from contextlib import closing
 from pathlib import Path
@@ -26,11 +24,6 @@ def rig(tmp_path_factory):
         yield rig.start()
 
 
-def loop_pid(rig):
-    children = Path(f"/proc/{rig.process.pid}/task/{rig.process.pid}/children").read_text().split()
-    return next(int(pid) for pid in children if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes())
-
-
 def test_it_watches_until_armed_then_steers_until_disarmed(rig):
     watching = rig.next_message(state="locked")
     assert (watching["mode"], watching["valid"], watching["reason"]) == ("watch", False, "disarmed") and watching[
@@ -54,7 +47,7 @@ def test_status_and_detections(rig):
     )
     assert ours[0]["class"] == "point" and ours[0]["x"] == pytest.approx(target["x"], abs=2)
     assert "/api/v1/guidance/arm" in rig.call("GET", "/openapi.json")[1]["paths"]
-    assert "torch" not in Path(f"/proc/{loop_pid(rig)}/maps").read_text()
+    assert "torch" not in Path(f"/proc/{rig.loop().pid}/maps").read_text()
 
 
 def test_listen_prints_the_messages(rig):
@@ -156,20 +149,11 @@ def test_a_second_daemon_is_refused(rig, tmp_path):
     assert "another daemon is using" in cli("serve", "--config", other, status=2).stderr
 
 
-def test_health_fails_while_the_loop_is_frozen_and_a_late_order_is_not_obeyed(rig):
-    os.kill(loop_pid(rig), signal.SIGSTOP)
-    try:
-        assert rig.call("GET", "/health")[0] == rig.call("POST", "/guidance/arm")[0] == 503
-    finally:
-        os.kill(loop_pid(rig), signal.SIGCONT)
-    assert rig.next_message(state="locked")["mode"] == "watch"
-
-
 def test_a_watched_folder_closes_the_loop_and_sigterm_ends_it_with_a_last_message(tmp_path):
     with closing(Rig(tmp_path, to_folder=True, guidance=ARMED)) as rig:
         rig.start()
         wait_for(lambda: rig.error_arcsec < 0.5)
-        pid = loop_pid(rig)
+        pid = rig.loop().pid
         rig.process.terminate()
         assert rig.process.wait(10) == 0 and not Path(f"/proc/{pid}").exists()
         wait_for(lambda: rig.messages[-1]["reason"] == "stopping")

@@ -75,3 +75,11 @@ def test_the_orbit_tells_a_lone_slow_star_from_the_satellite():
         loop.station.renderer._stars.snr[:] = 0
         do(loop, commands.begin_pass, target_id="galileo", prediction=prediction)
         assert loop.run(1.5)[-1].message.state == expected
+
+
+def test_a_new_pass_with_the_target_in_view_is_no_runaway():
+    loop = closed_loop(lambda time_s: 24 - 12j)
+    loop.run(4)
+    do(loop, commands.begin_pass, target_id="lares")
+    moments = loop.run(4)
+    assert moments[-1].message.valid and abs(moments[-1].error_arcsec) < 1

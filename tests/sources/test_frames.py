@@ -145,3 +145,31 @@ def test_a_bad_header_names_its_field(change, cause):
     header, pixels = encode_frame(PIXELS, 0, 10**18, 0.04)
     with pytest.raises(Refusal, match=cause):
         decode_frame([json.dumps(json.loads(header) | change).encode(), pixels], 0, 0)
+
+
+@pytest.mark.parametrize("use_events", [True, False], ids=["local", "share"])
+def test_new_nights_overwritten_files_and_tidying(tmp_path, use_events):
+    frames = tmp_path / "frames"
+    (frames / "old").mkdir(parents=True)
+    (frames / "old/1.fits").write_bytes(fits_bytes())
+    with closing(FolderSource(frames, use_events)) as source:
+        for n, name in enumerate(["new/9.fits", "new/10.FIT", "new/10.FIT", "newer/deep/1.fits", "old/2.fits"], 1):
+            time.sleep(0.1)
+            (frames / name).parent.mkdir(parents=True, exist_ok=True)
+            (frames / name).write_bytes(fits_bytes(PIXELS + n))
+            (frames / "preview.png").write_bytes(cv2.imencode(".png", PIXELS)[1].tobytes())
+            assert (taken(source).pixels == PIXELS + n).all()
+            if n == 2:
+                (frames / "new/9.fits").rename(tmp_path / "archived.fits")
+        assert taken(source, 0.3) is None and source.bad == 0
+
+
+def test_a_folder_of_pngs_that_goes_away_and_comes_back(tmp_path):
+    (frames := tmp_path / "frames").mkdir()
+    with closing(FolderSource(frames)) as source:
+        frames.rmdir()
+        time.sleep(0.3)
+        frames.mkdir()
+        time.sleep(0.6)
+        cv2.imwrite(str(frames / "1.png"), PIXELS)
+        assert (taken(source).pixels == PIXELS).all()

@@ -1,0 +1,1 @@
+"""Edge: `slr-tracker bridge`, which carries corrections to a mount and its answers back."""

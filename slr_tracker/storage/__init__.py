@@ -1,0 +1,1 @@
+"""Edge: the history and the recordings. None of it runs on the path to the mount."""
