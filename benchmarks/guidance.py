@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from matplotlib import pyplot
 
-from benchmarks.report import pyplot, table
 from slr_tracker import commands
+from slr_tracker.bench.table import table
 from slr_tracker.config.settings import validate
 from slr_tracker.detection.fit import centroid_error_px
 from slr_tracker.guidance.optics import Scale

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.report import table
+from slr_tracker.bench.table import table
 from slr_tracker.evaluation.report import evaluate, labelled_cases
 from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.training.checkpoint import load_checkpoint

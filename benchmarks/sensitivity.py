@@ -10,10 +10,11 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from matplotlib import pyplot
 
 from benchmarks.passes import INTERVAL_S, Follower, Result, Shot, ours, score, shots
 from benchmarks.peers import Phd2, Pypogs
-from benchmarks.report import pyplot, table
+from slr_tracker.bench.table import table
 from slr_tracker.detection import history
 from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.simulation.variety import random_pass

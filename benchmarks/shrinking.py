@@ -15,7 +15,7 @@ from onnxruntime import quantization
 from torch import nn
 from torch.nn.utils import prune
 
-from benchmarks.report import table
+from slr_tracker.bench.table import table
 from slr_tracker.networks.blocks import ConvBlock
 from slr_tracker.networks.gmf_net import GMFNet
 from slr_tracker.runtime.model import OnnxNetwork

@@ -19,7 +19,7 @@ for command in (
     *(station.demo, station.serve, station.listen, station.bridge),
     *(setup.init, setup.doctor, station.calibrate, setup.keys),
     *(files.replay, files.detect, files.inspect, files.report),
-    *(models.simulate, models.train, models.adapt, models.evaluate, models.export),
+    *(models.simulate, models.train, models.adapt, models.evaluate, models.export, models.bench),
 ):
     app.command()(command)
 

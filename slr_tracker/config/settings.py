@@ -83,6 +83,7 @@ class DetectorSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = key(
         "auto", "CUDA if it works, else the CPU. `cuda` is an error where there is none. Or `cpu`.", fixed=True
     )
+    sweep: bool = key(False, "While searching, also run the network over the whole frame. Meant for a GPU.")
     min_score: Number = key(0.4, "To list a detection. A new lock needs its cube root.", gt=0, lt=1)
 
 

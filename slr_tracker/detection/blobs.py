@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 _LARGEST_PX = 4000
+_VOUCHED_SHARE = 0.7
 # A Gaussian cut at half height, and weighted by what is left, has 0.217 of its variance.
 # Taking away the surroundings narrows it by a further sixth.
 _CUT_VARIANCE = 0.18
@@ -30,9 +31,18 @@ class Blobs:
         return Blobs(self.places_px[which], self.snr[which], self.width_px[which], self.trail_px[which])
 
 
-def find_blobs(evidence: np.ndarray, least_snr: float, filter_width_px: float, most: int) -> Blobs:
-    """Each peak with all that is above half its height, so that a trail is one blob, not a row of peaks."""
-    peaks = find_peaks(evidence, least_snr)
+def find_blobs(
+    evidence: np.ndarray, least_snr: float, filter_width_px: float, most: int, vouched_px: np.ndarray | None = None
+) -> Blobs:
+    """Each peak with all that is above half its height, so that a trail is one blob, not a row of peaks.
+
+    A peak within 2 px of one of `vouched_px` may be fainter.
+    """
+    peaks = find_peaks(evidence, least_snr if vouched_px is None else _VOUCHED_SHARE * least_snr)
+    if vouched_px is not None:
+        near = np.rint(vouched_px[:, 1]) * evidence.shape[1] + np.rint(vouched_px[:, 0])
+        around = np.add.outer(np.arange(-2, 3) * evidence.shape[1], np.arange(-2, 3))
+        peaks = peaks[(evidence.take(peaks) > least_snr) | np.isin(peaks, np.add.outer(near, around))]
     snr, x, y, xx, yy, xy = _flood(evidence, peaks, most).T
     mean, difference = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
     width_px = np.sqrt(np.maximum((mean - difference) / _CUT_VARIANCE - filter_width_px**2, 0.25))
@@ -43,13 +53,21 @@ def find_blobs(evidence: np.ndarray, least_snr: float, filter_width_px: float, m
 
 def find_peaks(image: np.ndarray, least: float) -> np.ndarray:
     """Flat indices of the local maxima above `least`, highest first. The outermost pixels do not count."""
-    index = np.flatnonzero(image > least)
-    row, column = np.divmod(index, image.shape[1])
-    index = index[(row > 0) & (row < image.shape[0] - 1) & (column > 0) & (column < image.shape[1] - 1)]
-    for step in (1, image.shape[1], image.shape[1] - 1, image.shape[1] + 1):
-        here = image.take(index)
-        index = index[(here > image.take(index - step)) & (here >= image.take(index + step))]
+    index = _maxima(image, np.flatnonzero(image > image.dtype.type(min(least, 32767))))
     return index[np.argsort(-image.take(index), kind="stable")]
+
+
+@njit(cache=True)
+def _maxima(image: np.ndarray, index: np.ndarray) -> np.ndarray:
+    (height, width), flat, count = image.shape, image.ravel(), 0
+    for place in index:
+        row, column = divmod(place, width)
+        highest = 0 < row < height - 1 and 0 < column < width - 1
+        for step in (1, width, width - 1, width + 1):
+            highest = highest and flat[place] > flat[place - step] and flat[place] >= flat[place + step]
+        index[count] = place
+        count += highest
+    return index[:count]
 
 
 @njit(cache=True)

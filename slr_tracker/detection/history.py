@@ -1,7 +1,6 @@
 """The pixels of recent frames, in which a proposed path is fitted, weighed and stacked for the network."""
 
 import math
-import statistics
 from dataclasses import dataclass
 
 import cv2
@@ -10,13 +9,10 @@ import numpy as np
 from slr_tracker.detection.fit import centroid_error_px, path_step, probe_path
 from slr_tracker.detection.footprints import COLUMNS, glare_along
 from slr_tracker.detection.stack import DEPTH_FRAMES
+from slr_tracker.detection.weighing import best_depth, clipped
 from slr_tracker.imaging.tiles import cut
 
 _SCALE = 1 / 8
-_DEPTHS = (3, 4, 5, 6, 8, 10, 12, 15, 18, 21, 24, 28, 32)
-_AMPLE_SIGNIFICANCE = 14.0
-"""A path this clear gains nothing from more frames, and a real one may curve."""
-_LEAST_PART = 2.4
 _MOST_GLARE = 1.5
 
 
@@ -46,7 +42,7 @@ class Path:
     @property
     def snr(self) -> float:
         """Of one frame."""
-        return statistics.fmean(_clipped(self.probes[self.clear, 0].tolist())) if self.clear.any() else 0.0
+        return float(clipped(self.probes[self.clear, 0]).mean()) if self.clear.any() else 0.0
 
     @property
     def error_px(self) -> float:
@@ -88,7 +84,7 @@ class FrameHistory:
 
     def mend(self, index: np.ndarray) -> None:
         """Take newly found defects out of the older frames too, where they would pass for a still satellite."""
-        if len(self):
+        if len(self) and len(index):
             self._ring.reshape(DEPTH_FRAMES, -1)[self._slots[:, None], index] = 0
 
     def fit(
@@ -111,23 +107,7 @@ class FrameHistory:
             places = self.places_px(place_px, velocity_px_s)
         clear = self._clear(places, width_px)
         found = probe_path(self._ring, _SCALE, self._slots, places, width_px) / self._excess[:, None]
-
-        snrs, usable = found[:, 0].tolist(), clear.tolist()
-        best = (False, -math.inf, most, 1.0)
-        for depth in sorted({min(depth, most) for depth in _DEPTHS}):
-            # A fixed pattern adds up only while the path stays on the same pixels.
-            overlap = min(1.0, 4 * width_px / (math.dist(places[0], places[depth - 1]) + 1e-9))
-            significance, steady = weigh([s for s, ok in zip(snrs[:depth], usable, strict=False) if ok])
-            roughness = math.sqrt(1 + (depth - 1) * persistence * overlap)
-            significance /= roughness
-            # A path must also be visible lately, not only before a long stay behind a star.
-            steady = steady and any(usable[:3]) and sum(usable[:depth]) >= 0.6 * depth
-            # So few frames leave no room for one that is off the line: three different things can nearly line up.
-            steady = steady and (depth > 5 or _is_straight(found[:depth][clear[:depth]], width_px))
-            best = max(best, (steady, significance, depth, roughness))
-            if steady and significance > _AMPLE_SIGNIFICANCE:
-                break
-        steady, significance, depth, roughness = best
+        steady, significance, depth, roughness = best_depth(found, clear, places, width_px, most, persistence)
         return Path(place_px, velocity_px_s, width_px, significance, roughness, steady, found[:depth], clear[:depth])
 
     def places_px(self, place_px: np.ndarray, velocity_px_s: np.ndarray) -> np.ndarray:
@@ -162,25 +142,3 @@ class FrameHistory:
         """A star that is crossing the edge seems to stand still there, so the edge does not count either."""
         inside = (np.abs(places_px - self._middle_px) <= self._middle_px - 2.5 * width_px).all(axis=1)
         return inside & (glare_along(self._footprints, self._slots[: len(places_px)], places_px) < _MOST_GLARE)
-
-
-def _is_straight(probes: np.ndarray, width_px: float) -> bool:
-    return bool((np.hypot(probes[:, 1], probes[:, 2]) < 2.5 + 0.6 / width_px * probes[:, 0]).all())
-
-
-def _clipped(snrs: list[float]) -> list[float]:
-    """So that no few frames, lit by something else, count for much."""
-    most = 1.3 * max(statistics.median_low(snrs), 1.0) + 2.5
-    return [min(snr, most) for snr in snrs]
-
-
-def weigh(snrs: list[float]) -> tuple[float, bool]:
-    """The significance of a run of single-frame signal-to-noise ratios, and whether it is steady."""
-    count = len(snrs)
-    if count < 3:
-        return 0.0, False
-    snrs = _clipped(snrs)
-    significance = sum(snrs) / math.sqrt(count)
-    thirds = snrs[: count // 3], snrs[count // 3 : count - count // 3], snrs[count - count // 3 :]
-    weakest = min(sum(third) / math.sqrt(len(third)) for third in thirds)
-    return significance, weakest > max(_LEAST_PART, 0.2 * significance)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numba import njit
 
 from slr_tracker.imaging.tiles import cut, network_input
 
@@ -38,19 +39,38 @@ def judge_tiles(network: Network, tiles: Sequence[np.ndarray]) -> list[Verdict]:
     if not tiles:
         return []
     middle = network.tile_px // 2 + 0.5
-    return [_verdict(anchors, middle) for anchors in network(network_input(np.array(tiles))).swapaxes(1, 2).tolist()]
+    best = _best_boxes(network(network_input(np.array(tiles))), middle).tolist()
+    verdicts = []
+    for point, trail in best:
+        # The box of a slanting trail also covers sky beside it, so a sure point wins over it.
+        kind, (score, width, height) = ("point", point) if point[0] >= min(trail[0], 0.6) else ("trail", trail)
+        verdicts.append(Verdict(kind, score, width, height, point[0] + trail[0]))
+    return verdicts
 
 
-def _verdict(anchors: list[list[float]], middle: float) -> Verdict:
-    point, trail = Verdict("point", 0.0, 0.0, 0.0), Verdict("trail", 0.0, 0.0, 0.0)
-    for left, top, right, bottom, point_score, trail_score in anchors:
-        if left < middle < right and top < middle < bottom:
-            width, height = right - left, bottom - top
-            off_centre = max(abs(left + width / 2 - middle) / width, abs(top + height / 2 - middle) / height)
-            if point_score > point.score and off_centre < 0.25:
-                point = Verdict("point", point_score, width, height)
-            if trail_score > trail.score:
-                trail = Verdict("trail", trail_score, width, height)
-    # The box of a slanting trail also covers sky beside it, so a sure point wins over it.
-    likelier = point if point.score >= min(trail.score, 0.6) else trail
-    return likelier._replace(either_score=point.score + trail.score)
+@njit(cache=True)
+def _best_boxes(outputs: np.ndarray, middle: float) -> np.ndarray:
+    """For each tile, the score, width and height of the best point at its middle and the best trail across it."""
+    best = np.zeros((len(outputs), 2, 3))
+    for n in range(len(outputs)):
+        for anchor in range(outputs.shape[2]):
+            left, top, right, bottom, point_score, trail_score = outputs[n, :, anchor]
+            if left < middle < right and top < middle < bottom:
+                width, height = right - left, bottom - top
+                off_centre = max(abs(left + width / 2 - middle) / width, abs(top + height / 2 - middle) / height)
+                if point_score > best[n, 0, 0] and off_centre < 0.25:
+                    best[n, 0, 0], best[n, 0, 1], best[n, 0, 2] = point_score, width, height
+                if trail_score > best[n, 1, 0]:
+                    best[n, 1, 0], best[n, 1, 1], best[n, 1, 2] = trail_score, width, height
+    return best
+
+
+def sweep(network: Network, image: np.ndarray, min_score: float) -> np.ndarray:
+    """The places, as (n, 2), at which the network sees a point anywhere in a whitened picture."""
+    side, step = network.tile_px, network.tile_px * 3 // 4
+    padded = np.pad(network_input(image[None])[0, 0], [(0, max(side - n, (side - n) % step)) for n in image.shape])
+    tiles = np.lib.stride_tricks.sliding_window_view(padded, (side, side))[::step, ::step]
+    outputs = network(np.ascontiguousarray(tiles).reshape(-1, 1, side, side))
+    tile, anchor = np.nonzero(outputs[:, 4] >= min_score)
+    boxes, corners_px = outputs[tile, :4, anchor], step * np.column_stack(np.divmod(tile, tiles.shape[1])[::-1])
+    return corners_px + (boxes[:, :2] + boxes[:, 2:] - 1) / 2

@@ -52,11 +52,9 @@ class EvidenceStack:
 
     def add(self, evidence: np.ndarray, time_s: float, mount_px: np.ndarray) -> None:
         """`mount_px` is how far the mount's offset has moved the picture: still place = pixel + mount_px."""
-        binned = np.ascontiguousarray(evidence[::_BIN_PX, ::_BIN_PX])
-        bright = cv2.dilate((np.abs(binned) > BLOB_SNR + 0.5).view(np.uint8), np.ones((5, 5), np.uint8))
-        levels = np.rint(binned.clip(-_CLIP, _CLIP) * np.float32(_LEVELS)).astype(np.int8)
-        levels *= bright == 0
-        self._maps[self._count % _BLOCK_FRAMES] = levels.ravel()
+        levels, bright = self._maps[self._count % _BLOCK_FRAMES].reshape(self._shape), np.empty(self._shape, np.uint8)
+        _quantise(evidence, levels, bright)
+        levels *= cv2.dilate(bright, np.ones((5, 5), np.uint8)) == 0
         self._entries.appendleft(_Entry(time_s, mount_px))
         ages = np.arange(min(len(self._entries), _BLOCK_FRAMES))
         slots, shifts = (self._count - ages) % _BLOCK_FRAMES, self._shifts(ages, np.zeros((1, 2)))
@@ -124,6 +122,17 @@ def _displacements_px(blocks: int) -> np.ndarray:
     reach = FASTEST_PX_PER_FRAME * _BLOCK_FRAMES * (blocks - 1) / _PATH_STEP_PX + 0.5
     steps = np.arange(-int(reach), int(reach) + 1)
     return _PATH_STEP_PX * np.array([(i, j) for i in steps for j in steps if math.hypot(i, j) <= reach])
+
+
+@njit(cache=True, fastmath=True)
+def _quantise(evidence: np.ndarray, levels: np.ndarray, bright: np.ndarray) -> None:
+    clip = np.float32(_CLIP)
+    for y in range(levels.shape[0]):
+        row, level, is_bright = evidence[_BIN_PX * y], levels[y], bright[y]
+        for x in range(len(level)):
+            value = row[_BIN_PX * x]
+            is_bright[x] = abs(value) > np.float32(BLOB_SNR + 0.5)
+            level[x] = np.int32(np.rint(min(max(value, -clip), clip) * np.float32(_LEVELS)))
 
 
 @njit(cache=True)

@@ -4,6 +4,7 @@ import math
 
 import cv2
 import numpy as np
+from numba import njit
 
 from slr_tracker.imaging.spikes import SPIKE_SIGMAS, find_spikes, neighbour_pairs
 
@@ -28,7 +29,7 @@ class Defects:
         `width_px` is the Gaussian sigma of the stars, if it is known.
         """
         self._frames += 1
-        cv2.accumulateWeighted(np.minimum(image, _CLIP), self._mean, 1 / min(self._frames, _MEMORY_FRAMES))
+        _blend(image.ravel(), self._mean.ravel(), 1 / min(self._frames, _MEMORY_FRAMES))
         # The mean changes ever more slowly, so it is examined ever less often.
         if self._frames < 3 or self._frames % min(1 + self._frames // 6, 16):
             return self.index[:0]
@@ -56,6 +57,12 @@ class Defects:
         beside = np.minimum(*neighbour_pairs(significance, self.index)) / 2
         excess = np.abs(significance.take(self.index) - beside)
         return self.index[excess > SPIKE_SIGMAS + 0.25 * np.abs(beside)]
+
+
+@njit(cache=True, fastmath=True)
+def _blend(image: np.ndarray, mean: np.ndarray, share: float) -> None:
+    for n in range(len(mean)):
+        mean[n] += np.float32(share) * (min(image[n], np.float32(_CLIP)) - mean[n])
 
 
 def _clustered(significance: np.ndarray, width_px: float | None) -> np.ndarray:

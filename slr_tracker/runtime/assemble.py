@@ -3,7 +3,6 @@
 import secrets
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from slr_tracker.config.settings import Settings
@@ -13,13 +12,14 @@ from slr_tracker.errors import Refusal
 from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.pipeline import Pipeline
 from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.runtime.tuning import tune_process
 from slr_tracker.sources.files import read_pictures
 from slr_tracker.sources.live import LiveSource
 from slr_tracker.sources.stream import StreamSource
 
 
 def load_station_network(settings: Settings) -> OnnxNetwork:
-    cv2.setNumThreads(1)
+    tune_process()
     network = OnnxNetwork(settings.detector.model, settings.detector.device)
     if not network.judges_spots:
         raise Refusal(f"detector.model: {network.name} does not judge points and trails in station frames; try gmf-net")

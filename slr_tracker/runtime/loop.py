@@ -19,7 +19,7 @@ from slr_tracker.errors import Refusal
 from slr_tracker.guidance.passes import Bias
 from slr_tracker.guidance.steering import HEARTBEAT_S, UNKNOWN_OFFSET
 from slr_tracker.journal import ARITHMETIC_ERRORS, Entry, apply
-from slr_tracker.messages import Frame, iso_time
+from slr_tracker.messages import Frame, State, iso_time
 from slr_tracker.outputs.publisher import Publisher
 from slr_tracker.runtime.assemble import build_pipeline, load_station_network, open_source
 from slr_tracker.runtime.feed import FeedSender
@@ -33,6 +33,8 @@ from slr_tracker.tracking.listing import list_detections
 
 log = logging.getLogger(__name__)
 _SNAPSHOT_EVERY_S = 0.075
+_COLLECT_AFTER = 2000
+"""New objects. The collector runs only between frames."""
 
 
 class Loop:
@@ -56,6 +58,7 @@ class Loop:
             resources.enter_context(closing(self._reports.subscriber))
         # What exists now lives for ever, and need not be visited by the collector in mid-pass.
         gc.freeze()
+        gc.disable()
         self._snapshot_s = 0.0
         self._publish()
         self._answer = self._message
@@ -82,6 +85,8 @@ class Loop:
                 if time.monotonic() - self._snapshot_s > _SNAPSHOT_EVERY_S:
                     self._tap.put(self.snapshot())
                 self._tap.flush()
+                if gc.get_count()[0] > _COLLECT_AFTER:
+                    gc.collect()
         finally:
             self._publish(stopping=True)
             self._tap.flush()
@@ -104,7 +109,8 @@ class Loop:
             self._serve()
         if self._reports and reports in ready:
             self._hear(self._reports)
-        frame = self._source.take() if frames in ready else None
+        # A locked frame takes a millisecond, so a fast camera loses none to the slow work on the one before.
+        frame = self._source.take(in_turn=self._pipeline.track.state is State.LOCKED) if frames in ready else None
         if frame and time.monotonic() - self._sent_s > HEARTBEAT_S + self._pipeline.clock.patience_s:
             # This process has been held up, and the frame may have waited all that time.
             self._source.dropped, frame = self._source.dropped + 1, None
@@ -185,7 +191,9 @@ class Loop:
         status = {"message": self._message.as_dict(), **self._meter.read(now_ns), **describe(pipeline, now_ns)}
         status["frames"] |= {"dropped": source.dropped, "bad": source.bad, "last_problem": source.last_problem}
         status["controls"], status["recording"] = source.controls(), {"demanded": self._tap.demanded}
-        status["model"] = {key: getattr(self._network, key) for key in ("name", "device", "sha256", "tile_px")}
+        status["model"] = {
+            key: getattr(self._network, key) for key in ("name", "device", "precision", "sha256", "tile_px")
+        }
         offset, self._snapshot_s = pipeline.offsets.commanded_arcsec, time.monotonic()
         state = SavedState(
             saved_ns=now_ns,

@@ -6,6 +6,8 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
+import cv2
+
 from slr_tracker.config.settings import Settings
 from slr_tracker.errors import Refusal
 from slr_tracker.news import End, Preview, Sent
@@ -35,6 +37,7 @@ class Service:
         folder, self._state_file = Path(settings.storage.directory), state_file
         # Now, while the files on disk are surely the code that runs.
         code_fingerprint()
+        cv2.setNumThreads(1)
         self.history = resources.enter_context(closing(History(folder, settings.storage.message_days)))
         self.archive, self.live = Archive(folder), LiveView()
         shelf = Shelf(folder / "recordings", settings.recording.budget_gb * 1e9)

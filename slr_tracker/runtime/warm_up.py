@@ -19,3 +19,7 @@ def warm_up(network: Network) -> None:
     scene = plain_scene(snr=20, shape=(96, 96))
     station = SimulatedStation(scene, 48 + 48j, scale, lambda time_s: 3, Mount(Drive()), np.random.default_rng(0))
     ClosedLoop(pipeline, station, 0.05).run(0.7)
+    pipeline.offsets.means_arcsec(np.zeros(1), 0.0, pipeline.offsets.model)
+    # The deep stacks of a search need more frames than it takes to lock.
+    station.renderer.scene, pipeline.tracker = plain_scene(snr=0, shape=(96, 96)), None
+    ClosedLoop(pipeline, station, 0.05).run(0.4)

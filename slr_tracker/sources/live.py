@@ -25,8 +25,8 @@ class LiveSource(ABC):
         """A ZeroMQ socket or a file descriptor that is readable when `take` may have a frame."""
 
     @abstractmethod
-    def take(self) -> Frame | None:
-        """The newest frame not yet taken. Never blocks."""
+    def take(self, in_turn: bool = False) -> Frame | None:
+        """The newest frame not yet taken; or with `in_turn`, the next if it has hardly waited. Never blocks."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -66,7 +66,7 @@ class ThreadedSource(LiveSource):
     def waitable(self) -> int:
         return self._bell.fileno()
 
-    def take(self) -> Frame | None:
+    def take(self, in_turn: bool = False) -> Frame | None:
         with self._lock:
             frame, self._newest = self._newest, None
             if frame:

@@ -1,8 +1,9 @@
 """Frames over ZeroMQ: a JSON header, then the pixels."""
 
 import json
+import math
 import time
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import zmq
@@ -15,6 +16,9 @@ from slr_tracker.messages import Frame, iso_time, parse_time
 from slr_tracker.sources.live import LiveSource
 from slr_tracker.sources.picture import LARGEST_PICTURE_PX, LONGEST_EXPOSURE_S, Picture
 from slr_tracker.sources.subscriber import Subscriber, first_problem
+
+_IN_TURN_S = 0.03
+"""No frame taken in turn has waited longer than this."""
 
 
 class _Header(BaseModel):
@@ -31,14 +35,18 @@ class _Header(BaseModel):
 class StreamSource(LiveSource):
     def __init__(self, address: str, keys: Keys | None = None) -> None:
         super().__init__()
+        self._emptied_s = -math.inf
         self._subscriber, self._count = Subscriber(address, "source.address", 4 * LARGEST_PICTURE_PX, 8, keys), 0
 
     @property
     def waitable(self) -> zmq.Socket[bytes]:
         return self._subscriber.socket()
 
-    def take(self) -> Frame | None:
-        waiting, arrived_ns = self._subscriber.drain(), time.time_ns()
+    def take(self, in_turn: bool = False) -> Frame | None:
+        in_turn &= time.monotonic() - self._emptied_s < _IN_TURN_S
+        waiting, arrived_ns = self._subscriber.drain(1 if in_turn else None), time.time_ns()
+        if not (in_turn and self._subscriber.has_more):
+            self._emptied_s = time.monotonic()
         self._count += len(waiting)
         for skipped, parts in enumerate(reversed(waiting)):
             try:
@@ -73,6 +81,9 @@ def decode_frame(parts: list[memoryview], count: int, arrived_ns: int) -> Frame:
     return picture.as_frame(count if header.frame is None else header.frame, arrived_ns)
 
 
-def encode_frame(pixels: np.ndarray, number: int, start_ns: int, exposure_s: float) -> list[bytes]:
+def encode_frame(pixels: np.ndarray, number: int, start_ns: int, exposure_s: float) -> list[Any]:
     header = {"frame": number, "start": iso_time(start_ns), "exposure_s": exposure_s}
-    return [json.dumps(header | {"shape": pixels.shape, "dtype": pixels.dtype.name}).encode(), pixels.tobytes()]
+    return [
+        json.dumps(header | {"shape": pixels.shape, "dtype": pixels.dtype.name}).encode(),
+        np.ascontiguousarray(pixels).data.cast("B"),
+    ]

@@ -39,10 +39,14 @@ class Subscriber:
             self._connect()
         return self._socket
 
-    def drain(self) -> list[list[memoryview]]:
+    @property
+    def has_more(self) -> bool:
+        return bool(int(self._socket.get(zmq.EVENTS)) & zmq.POLLIN)
+
+    def drain(self, most: int | None = None) -> list[list[memoryview]]:
         """The waiting messages, oldest first, each as its parts."""
         messages: list[list[memoryview]] = []
-        while len(messages) < 4 * self._backlog and int(self._socket.get(zmq.EVENTS)) & zmq.POLLIN:
+        while len(messages) < (most or 4 * self._backlog) and self.has_more:
             messages.append([part.buffer for part in self._socket.recv_multipart(copy=False)])
             self._heard_s = time.monotonic()
         return messages

@@ -22,6 +22,8 @@ NEIGHBOURHOOD_PX = 64
 _CLEAR_SNR = 4.5
 _SURE_SNR = 7.0
 """The network's word on a single frame counts from here up."""
+_UNCHANGED_PX, _VOUCHING_SCORE = 1.5, 0.4
+"""A spot this near its predicted place, as bright as before and lately vouched for, is judged after the message."""
 _WIDEST_GATE_PX = 14.0
 _STEEPEST_SLOPE = 3.3
 _RECHECK_EVERY = 4
@@ -58,6 +60,8 @@ class Lock:
         self._places: deque[tuple[float, np.ndarray]] = deque(maxlen=64)
         self._last: tuple[np.ndarray, float, float, float] | None = None
         self._doubts = self._since_check = 0
+        self._vouched = self._owed = False
+        """Whether the network's last word on one frame was a sure yes, and whether it has yet to see the newest."""
 
     def adopt(self, path: Path, history: FrameHistory) -> None:
         """Begin, or go on after a gap, from a path that the search has proved. Its newest frame is left to `follow`."""
@@ -74,7 +78,7 @@ class Lock:
         tile = history.stacked_tile((places_px - history.mounts_px)[: path.frames], NEIGHBOURHOOD_PX)
         fitted_px = fit_width(tile, NEIGHBOURHOOD_PX / 2, NEIGHBOURHOOD_PX / 2, path.width_px)
         self.width_px = path.width_px * (fitted_px / path.width_px) ** min((path.significance / 16) ** 2, 1)
-        self.seen, self._doubts = True, 0
+        self.seen, self._doubts, self._vouched = True, 0, False
         self.motion.learn()
 
     def expected(self, view: View) -> tuple[np.ndarray, float]:
@@ -129,9 +133,11 @@ class Lock:
         snr, *slopes = (value / near.excess for value in probe(near.image, 1.0, x, y, width_px))
         clear = self._find_clear(near, x, y, variance_px2, view)
         if clear:
+            unchanged = math.hypot(clear[0] - x, clear[1] - y) < _UNCHANGED_PX and 0.6 < clear[2] / usual_snr < 1.6
             x, y, snr = clear
-            if snr >= _SURE_SNR:
-                verdict = judge_places(self._network, near.image, np.array([[x, y]]))[0]
+            self._owed = snr >= _SURE_SNR and unchanged and self._vouched and self.seen
+            if snr >= _SURE_SNR and not self._owed:
+                verdict = self._judge(near.image, x, y)
                 # Our own move may have drawn the target into a trail.
                 smeared = (view.mount_doubt_px > 0.3 or view.moves_blindly) and verdict.score >= min_score
                 if not (verdict.is_point(0.3 * min_score) or smeared):
@@ -155,6 +161,11 @@ class Lock:
             return None, min(snr, _CLEAR_SNR - 0.1)
         found = self._from_slopes(place_px, np.array(slopes), expected_snr, width_px)
         return Measurement(found.place_px, found.variance_px2 + (pull_px / 2) ** 2), min(snr, _CLEAR_SNR - 0.1)
+
+    def _judge(self, image: np.ndarray, x: float, y: float) -> Verdict:
+        verdict = judge_places(self._network, image, np.array([[x, y]]))[0]
+        self._vouched = verdict.is_point(_VOUCHING_SCORE)
+        return verdict
 
     def _find_clear(
         self, near: Neighbourhood, x: float, y: float, variance_px2: float, view: View
@@ -198,6 +209,8 @@ class Lock:
         """Refine the motion model and the spot's width. Off the path to the mount."""
         if self._last:
             image, x, y, snr = self._last
+            if self._owed and (verdict := self._judge(image, x, y)) and self._vouched:
+                self.verdict = verdict
             self.width_px += (fit_width(image, x, y, self.width_px, 1) - self.width_px) * min(snr**2 / 1000, 0.5)
             self._last = None
         if self.seen:

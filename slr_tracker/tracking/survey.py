@@ -9,13 +9,13 @@ from slr_tracker.detection.blobs import Blobs, find_blobs
 from slr_tracker.detection.evidence import evidence_map
 from slr_tracker.detection.footprints import footprints
 from slr_tracker.detection.history import FrameHistory
-from slr_tracker.detection.judge import Network, Verdict, judge_places
+from slr_tracker.detection.judge import Network, Verdict, judge_places, sweep
 from slr_tracker.detection.stack import BLOB_SNR, EvidenceStack
 from slr_tracker.imaging.banding import remove_banding
 from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.imaging.defects import Defects
 from slr_tracker.imaging.spikes import mend, mend_spikes
-from slr_tracker.imaging.whiten import whiten
+from slr_tracker.imaging.whiten import Noise, whiten
 from slr_tracker.tracking.star_field import TRAIL_WEIGHT, StarField
 from slr_tracker.tracking.view import View
 
@@ -52,18 +52,19 @@ class Survey:
         self.stack, self.history = EvidenceStack(self.shape), FrameHistory(self.shape, self._most_blobs)
         self.field = StarField()
         self.time_s = -math.inf
+        self._noise: Noise | None = None
         self.blobs = self.loose = self.loose_before = _NO_BLOBS
         """All blobs; those that are not known to be stars or trails; and those of the frame before."""
         self.verdicts: list[Verdict | None] = []
         self.is_star = np.empty(0, bool)
 
-    def add(self, view: View, min_score: float, target_px: np.ndarray | None) -> None:
+    def add(self, view: View, min_score: float, target_px: np.ndarray | None, sweeping: bool) -> None:
         """`target_px` is a place, in still coordinates, whose blob is not to be taken for a star."""
-        whitened = whiten(self._corrections.apply(view.pixels, self.window))
-        self.saturated = whitened.blank_share > 0.7 and _at_ceiling(view.pixels[self.window])
+        image, self._noise = whiten(self._corrections.apply(view.pixels, self.window), self._noise)
+        self.saturated = self._noise.blank_share > 0.7 and _at_ceiling(view.pixels[self.window])
         if self.saturated:
             return
-        image, self.time_s = whitened.image, view.time_s
+        self.time_s = view.time_s
         remove_banding(image)
         self.history.mend(self.defects.learn(image, self.star_width_px))
         mend(image, self.defects.index)
@@ -71,7 +72,8 @@ class Survey:
         evidence, self.excess = evidence_map(image, self.width_px)
 
         shift_px = view.mount_px + (self.window[1].start, self.window[0].start)
-        blobs = find_blobs(evidence, BLOB_SNR, self.width_px, self._most_blobs)
+        vouched_px = sweep(self._network, image, min_score) if sweeping else None
+        blobs = find_blobs(evidence, BLOB_SNR, self.width_px, self._most_blobs, vouched_px)
         # The edge cuts a star off, and moves what is left of it.
         middle_px = (np.array(self.shape[::-1]) - 1) / 2
         blobs = blobs[(np.abs(blobs.places_px - middle_px) < middle_px - self.width_px).all(axis=1)]

@@ -177,7 +177,7 @@ class Tracker:
         if lock and target_px is not None and self._whole.area_px > 1.5 * _SURROUNDINGS_PX**2:
             self._narrow_survey(*(target_px - view.mount_px).tolist())
         survey, min_score = self.search.survey, self.settings.detector.min_score
-        survey.add(view, min_score, target_px)
+        survey.add(view, min_score, target_px, self.settings.detector.sweep and not lock)
         if not survey.saturated:
             seen = lock is not None and lock.seen
             if lock:

@@ -6,7 +6,8 @@ import numpy as np
 
 from slr_tracker.detection.evidence import matched, spread
 from slr_tracker.detection.fit import centroid
-from slr_tracker.detection.history import Path, weigh
+from slr_tracker.detection.history import Path
+from slr_tracker.detection.weighing import weigh
 from slr_tracker.tracking.survey import Survey
 
 TILE_PX = 64
@@ -53,7 +54,7 @@ def local_roughness(halves: np.ndarray, width_px: float) -> float:
 
     Those are in the sum of the newer and the older half of its stack alone. Passing stars are in the difference too.
     """
-    total, difference = (spread(matched(tile, width_px)[0]) for tile in (halves[0] + halves[1], halves[0] - halves[1]))
+    total, difference = (spread(matched(tile, width_px)) for tile in (halves[0] + halves[1], halves[0] - halves[1]))
     return total / max(difference, 1e-6) / 1.3
 
 
@@ -85,7 +86,7 @@ def stands_alone(path: Path, survey: Survey, drift_px: np.ndarray | None, thresh
         parted = math.hypot(*drift_px[path.frames - 1]) > 2 * path.width_px
         if (parted or not traced) and (snrs.sum() ** 2 - as_star**2) / len(snrs) < _STAR_MARGIN:
             return False
-    before, (after, steady) = weigh(snrs.tolist())[0], weigh((snrs - light[path.clear]).tolist())
+    before, (after, steady) = weigh(np.ascontiguousarray(snrs))[0], weigh(snrs - light[path.clear])
     return steady and path.significance * after / before > threshold
 
 

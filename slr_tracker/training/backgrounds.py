@@ -28,7 +28,7 @@ class Backgrounds:
         self._side_px, self._skies, widths_px = side_px, [], []
         for pixels in frames:
             whitened = whiten(pixels)
-            if whitened.blank_share > 0.5 or min(pixels.shape) < 2 * side_px:
+            if whitened.noise.blank_share > 0.5 or min(pixels.shape) < 2 * side_px:
                 continue
             sky, mended = whitened.image, whitened.image.copy()
             mend_spikes(mended)

@@ -3,17 +3,21 @@ import math
 import numpy as np
 import pytest
 from hypothesis import given, strategies
+from scipy import ndimage
 
 from slr_tracker.detection.beam import find_beam
 from slr_tracker.detection.boxes import Description, find_boxes
-from slr_tracker.detection.evidence import evidence_map
+from slr_tracker.detection.evidence import evidence_map, matched
 from slr_tracker.detection.fit import centroid, centroid_error_px, fit_width
+from slr_tracker.detection.judge import sweep
 from slr_tracker.detection.stack import EvidenceStack
 from slr_tracker.errors import Refusal
-from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.imaging.tiles import network_input
+from slr_tracker.runtime.model import FixedBatches, OnnxNetwork, in_half_precision
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.sky import Laser, backscatter
-from tests.support import network, spot
+from slr_tracker.sources.shipped import shipped_file
+from tests.support import Watcher, network, sky, spot
 
 
 @given(strategies.floats(20, 60), strategies.floats(20, 30), strategies.floats(2.2, 9))
@@ -96,3 +100,28 @@ def test_cuda_by_name_is_an_error_where_there_is_none():
     else:
         with pytest.raises(Refusal, match="no CUDA device works"):
             OnnxNetwork(device="cuda")
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 70), (64, 33)])
+@pytest.mark.parametrize("width_px", [1.1, 1.6, 1.8, 2.1, 4.0])
+def test_the_matched_filter_is_a_gaussian_less_a_box(rng, shape, width_px):
+    image, box_px = rng.standard_normal(shape, np.float32), 2 * math.ceil(6 * width_px) + 1
+    bell = ndimage.gaussian_filter(image, width_px, mode="constant", radius=math.ceil(2.5 * width_px))
+    wanted = bell - ndimage.uniform_filter(image, box_px, mode="constant")
+    assert matched(image, width_px) == pytest.approx(wanted * 2 * math.sqrt(math.pi) * width_px, rel=0.07, abs=1e-3)
+
+
+def test_the_gpu_path_gives_the_same_answers_when_run_on_the_cpu(rng):
+    content = shipped_file("gmf-net", ".onnx").read_bytes()
+    tiles = network_input(np.array([spot((32, 32), 16, 16, snr, rng) for snr in range(300)]))
+    half = in_half_precision(content, network()._session, "CPUExecutionProvider")
+    for session, tolerance in ((network()._session, 1e-4), (half, 0.02)):
+        fixed = FixedBatches(session, "cpu")
+        for count in (1, 13, 300):
+            assert fixed(tiles[:count])[:, 4:] == pytest.approx(network()(tiles[:count])[:, 4:], abs=tolerance)
+
+
+def test_a_sweep_finds_a_point_anywhere_and_the_tracker_locks_with_it(rng):
+    for x, y in ((30.2, 24.6), (93.0, 64.4)):
+        assert np.abs(sweep(network(), spot((70, 100), x, y, 12, rng), 0.4) - (x, y)).max() < 1.5
+    assert Watcher(sky(6), detector={"sweep": True}).run(20)[1][-1] < 2

@@ -1,0 +1,1 @@
+"""Edge: `slr-tracker bench`."""
