@@ -4,7 +4,6 @@ import json
 import multiprocessing
 import shutil
 import signal
-import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -88,9 +87,7 @@ def stops() -> None:
                 hearing = listener.submit(heard_s, mode="watch")
                 page.click("#disarm")
                 times_s.append(hearing.result() - page.evaluate("clicked") / 1000)
-        print(
-            f"Click on Disarm to the subscriber: median {1000 * statistics.median(times_s):.0f} ms, worst {1000 * max(times_s):.0f}"
-        )
+        print(f"From a click on Disarm to the subscriber, ms: {spread_ms(times_s)}")
         page.wait_for_selector("body[data-state=locked]")
         began_s = time.time()
         rig.process.suspend()

@@ -1,6 +1,8 @@
-"""What each source adds at 640 x 640 and 16 bits. Run it under `unshare -rn`, with loopback up, as the servers are open."""
+"""What each source adds at 640 x 640 and 16 bits. Its servers listen everywhere, so it needs a namespace."""
 
 import importlib
+import socket
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -51,6 +53,8 @@ def costs(last_step: str, **source: object) -> tuple[str, str]:
 
 
 def main() -> None:
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("run it as: unshare -rn sh -c 'ip link set lo up; python -m benchmarks.sources'")
     pixels, rows, short = QuickSky(640).frame(0, 0j, 0), {}, {"exposure_s": 0.01}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -80,9 +84,7 @@ def main() -> None:
     ):
         with Rig(640, kind, prepare) as rig:
             rig.film(20, 2)
-            print(
-                f"{name}: {spread_ms(rig.film(20, 10).latencies_s['locked'])} ms to the correction; start {rig.start_s:.1f} s"
-            )
+            print(f"{name}: {spread_ms(rig.film(20, 10).latencies_s['locked'])} ms; start {rig.start_s:.1f} s")
 
 
 if __name__ == "__main__":

@@ -1,20 +1,10 @@
 """Everything that is done to the pipeline, as data. The daemon and a replay do it by this one function."""
 
-from typing import Any, NamedTuple
-
 from slr_tracker import commands
-from slr_tracker.messages import Message
+from slr_tracker.messages import Entry, Message
 from slr_tracker.pipeline import Pipeline
 
 ARITHMETIC_ERRORS = ArithmeticError, ValueError, IndexError
-
-
-class Entry(NamedTuple):
-    name: str
-    """`observe`, `message`, `catch_up`, or a function in `commands.py`."""
-    now_ns: int
-    arguments: dict[str, Any]
-    who: str | None = None
 
 
 def apply(pipeline: Pipeline, entry: Entry) -> Message | None:

@@ -112,6 +112,16 @@ class Detection:
         return numbers | {"score": round(self.score, 6), "class": self.kind} | {k: v for k, v in extras.items() if v}
 
 
+class Entry(NamedTuple):
+    """One thing done to the pipeline."""
+
+    name: str
+    """`observe`, `message`, `catch_up`, or a function in `commands.py`."""
+    now_ns: int
+    arguments: dict[str, Any]
+    who: str | None = None
+
+
 class Target(NamedTuple):
     x: float
     y: float

@@ -26,7 +26,7 @@ _CALLS = [
 
 
 def daemon(sizes_px: list[int], duration_s: float) -> Iterator[str]:
-    yield _calls(sizes_px[len(sizes_px) > 1])
+    yield _calls(min(sizes_px, key=lambda side_px: abs(side_px - 640)))
     rows, advice = [], []
     for side_px in sizes_px:
         rate_hz, latencies = min(25, 40e6 / side_px**2), {}
@@ -52,14 +52,11 @@ def daemon(sizes_px: list[int], duration_s: float) -> Iterator[str]:
 
 
 def _sustained_hz(rig: Rig, known_hz: float, duration_s: float) -> int:
-    """The highest rate at which at least 99% of the frames get a locked answer."""
+    """The highest rate at which no frame is dropped."""
     best_hz = 0
     for rate_hz in (rate for rate in _RATES_HZ if rate >= known_hz / 1.3):
         began_s, filmed = time.perf_counter(), rig.film(rate_hz, duration_s)
-        if (
-            len(filmed.latencies_s.get("locked", [])) < 0.99 * filmed.frames
-            or time.perf_counter() - began_s > 1.05 * duration_s + 0.3
-        ):
+        if filmed.answered < filmed.frames or time.perf_counter() - began_s > 1.05 * duration_s + 0.3:
             break
         best_hz = rate_hz
     return best_hz

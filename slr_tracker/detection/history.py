@@ -12,7 +12,9 @@ from slr_tracker.detection.stack import DEPTH_FRAMES
 from slr_tracker.detection.weighing import best_depth, clipped
 from slr_tracker.imaging.tiles import cut
 
-_SCALE = 1 / 8
+_FINE, _COARSE = (np.int16, cv2.CV_16S, 1 / 8), (np.int8, cv2.CV_8S, 1 / 3)
+_LARGEST_FINE_PX = 2_500_000
+"""Larger frames are kept in 8 bits. That adds 0.5% of noise, and flattens only spots brighter than about SNR 240."""
 _MOST_GLARE = 1.5
 
 
@@ -54,7 +56,8 @@ class FrameHistory:
     """Its arrays hold the newest frame first."""
 
     def __init__(self, shape: tuple[int, ...], most_stars: int) -> None:
-        self._ring = np.zeros((0, *shape), np.int16)
+        dtype, self._depth, self._scale = _FINE if math.prod(shape) <= _LARGEST_FINE_PX else _COARSE
+        self._ring: np.ndarray = np.zeros((0, *shape), dtype)
         self._footprints = np.zeros((0, most_stars, COLUMNS))
         self._slots, self._middle_px = np.empty(0, np.int64), (np.array(shape[::-1]) - 1) / 2
         self.times_s, self.mounts_px, self._excess = np.empty(0), np.empty((0, 2)), np.empty(0)
@@ -69,10 +72,10 @@ class FrameHistory:
     def add(self, image: np.ndarray, time_s: float, mount_px: np.ndarray, excess: float, stars: np.ndarray) -> None:
         """`stars` are the footprints, in pixels, of what must not count toward a path."""
         if not len(self):
-            self._ring = np.zeros((DEPTH_FRAMES, *self._ring.shape[1:]), np.int16)
+            self._ring = np.zeros((DEPTH_FRAMES, *self._ring.shape[1:]), self._ring.dtype)
             self._footprints = np.zeros((DEPTH_FRAMES, *self._footprints.shape[1:]))
         slot = (self._slots[0] + 1) % DEPTH_FRAMES if len(self) else 0
-        cv2.addWeighted(image, 1 / _SCALE, image, 0, 0, self._ring[slot], cv2.CV_16S)
+        cv2.addWeighted(image, 1 / self._scale, image, 0, 0, self._ring[slot], self._depth)
         self._footprints[slot] = 0
         self._footprints[slot, : len(stars)] = stars
         self._slots, self.times_s, self.mounts_px, self._excess = (
@@ -101,12 +104,12 @@ class FrameHistory:
         places = self.places_px(place_px, velocity_px_s)
         clear = self._clear(places, width_px)
         for _ in range(3):
-            found = probe_path(self._ring, _SCALE, self._slots[:frames], places, width_px)
+            found = probe_path(self._ring, self._scale, self._slots[:frames], places, width_px)
             change = path_step(found, ages_s, clear[:frames], width_px)
             place_px, velocity_px_s = place_px + change[0], velocity_px_s + change[1]
             places = self.places_px(place_px, velocity_px_s)
         clear = self._clear(places, width_px)
-        found = probe_path(self._ring, _SCALE, self._slots, places, width_px) / self._excess[:, None]
+        found = probe_path(self._ring, self._scale, self._slots, places, width_px) / self._excess[:, None]
         steady, significance, depth, roughness = best_depth(found, clear, places, width_px, most, persistence)
         return Path(place_px, velocity_px_s, width_px, significance, roughness, steady, found[:depth], clear[:depth])
 
@@ -124,11 +127,11 @@ class FrameHistory:
         halves = np.zeros((2, side_px, side_px), np.float32)
         for n, (slot, (x, y)) in enumerate(zip(self._slots[frames], places_px[frames].tolist(), strict=True)):
             halves[2 * n // len(frames)] += cut(self._ring[slot], x, y, side_px)[0]
-        return halves * np.float32(_SCALE / math.sqrt(max(len(frames), 1)))
+        return halves * np.float32(self._scale / math.sqrt(max(len(frames), 1)))
 
     def snrs_along(self, places_px: np.ndarray, width_px: float) -> np.ndarray:
         """The signal at one place in each frame; NaN where that is outside it or under a known star."""
-        snrs = probe_path(self._ring, _SCALE, self._slots, places_px, width_px)[:, 0] / self._excess
+        snrs = probe_path(self._ring, self._scale, self._slots, places_px, width_px)[:, 0] / self._excess
         return np.where(self._clear(places_px, 0.0), snrs, np.nan)
 
     def newest_snrs(self, places_px: np.ndarray, width_px: float) -> np.ndarray:
@@ -136,7 +139,9 @@ class FrameHistory:
         if not len(self):
             return np.zeros(len(places_px))
         slots = np.full(len(places_px), self._slots[0])
-        return probe_path(self._ring, _SCALE, slots, places_px - self.mounts_px[0], width_px)[:, 0] / self._excess[0]
+        return (
+            probe_path(self._ring, self._scale, slots, places_px - self.mounts_px[0], width_px)[:, 0] / self._excess[0]
+        )
 
     def _clear(self, places_px: np.ndarray, width_px: float) -> np.ndarray:
         """A star that is crossing the edge seems to stand still there, so the edge does not count either."""

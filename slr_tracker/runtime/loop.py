@@ -18,8 +18,8 @@ from slr_tracker.curve import Keys
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.passes import Bias
 from slr_tracker.guidance.steering import HEARTBEAT_S, UNKNOWN_OFFSET
-from slr_tracker.journal import ARITHMETIC_ERRORS, Entry, apply
-from slr_tracker.messages import Frame, State, iso_time
+from slr_tracker.journal import ARITHMETIC_ERRORS, apply
+from slr_tracker.messages import Entry, Frame, State, iso_time
 from slr_tracker.outputs.publisher import Publisher
 from slr_tracker.runtime.assemble import build_pipeline, load_station_network, open_source
 from slr_tracker.runtime.feed import FeedSender

@@ -12,8 +12,8 @@ from slr_tracker.config.settings import merged, validate
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.proof import Proof
 from slr_tracker.imaging.corrections import SensorCorrections
-from slr_tracker.journal import ARITHMETIC_ERRORS, Entry, apply
-from slr_tracker.messages import Frame, Message, parse_time
+from slr_tracker.journal import ARITHMETIC_ERRORS, apply
+from slr_tracker.messages import Entry, Frame, Message, parse_time
 from slr_tracker.pipeline import Pipeline
 from slr_tracker.runtime.assemble import load_sensor, load_station_network
 from slr_tracker.sources.files import read_pictures

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from slr_tracker.journal import Entry
-from slr_tracker.messages import Frame, Message, State
+from slr_tracker.messages import Entry, Frame, Message, State
 from slr_tracker.news import STAMP_PX, Begin, End, Preview, Save, Sent
 from slr_tracker.orbits.ephemeris import Ephemeris
 from slr_tracker.pipeline import Pipeline

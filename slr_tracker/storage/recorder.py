@@ -8,8 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from slr_tracker.journal import Entry
-from slr_tracker.messages import iso_time
+from slr_tracker.messages import Entry, iso_time
 from slr_tracker.news import Begin, End, Save, Sent
 from slr_tracker.storage.recording import RecordingWriter
 from slr_tracker.storage.shelf import Shelf
@@ -101,7 +100,7 @@ class Recorder:
         self._room_bytes -= (needed_bytes := _size_bytes(item))
         if self._room_bytes < 0:
             room_bytes = self.shelf.make_room(needed_bytes, writer.folder.name, writer.size_bytes)
-            self._room_bytes = min(room_bytes, _LOOK_EVERY_BYTES) - needed_bytes
+            self._room_bytes = min((room_bytes - needed_bytes) / 4, _LOOK_EVERY_BYTES)
         if isinstance(item, Sent):
             writer.add_line({"sent": item.message.as_dict()})
         else:

@@ -65,7 +65,7 @@ class Tracker:
         if self.lock:
             target = self._follow(self.lock, view, look=not frozen)
         coasting_on, coasted_to, jump_px = self.lock, target, 0.0
-        if not frozen and not (self.lock and (self.lock.seen or view.stepping)):
+        if not frozen and not (self.lock and (self.lock.seen or self.lock.sure or view.stepping)):
             self._survey(view)
             if self.search.survey.saturated:
                 obstacle = _SATURATED
@@ -96,7 +96,7 @@ class Tracker:
         place_px, variance_px2 = lock.motion.predict(view.time_s)
         lock.trace.add(view.time_s, place_px, math.sqrt(variance_px2))
         for candidate in self.choice.allowed(self.search, view.time_s):
-            candidate.bystander |= math.dist(candidate.path.place_px, place_px) > 4 * lock.width_px
+            candidate.bystander |= lock.seen and math.dist(candidate.path.place_px, place_px) > 4 * lock.width_px
         if self.choice.picked:
             self.choice.picked = self._mark(lock, view)
         elif (
@@ -250,4 +250,4 @@ def _same_picture(pixels: np.ndarray, previous: np.ndarray) -> bool:
     middle = len(pixels) // 2
     if pixels[middle].tobytes() != previous[middle].tobytes():
         return False
-    return pixels.tobytes() == previous.tobytes() and bool(pixels.min() != pixels.max())
+    return pixels.tobytes() == previous.tobytes() and bool(np.fmin.reduce(pixels, None) < np.fmax.reduce(pixels, None))

@@ -123,3 +123,24 @@ def test_the_wheel_holds_the_models_and_recipes(tmp_path):
 def test_every_reason_is_in_the_manual():
     manual = (ROOT / "docs/messages.md").read_text(encoding="utf-8")
     assert [reason for reason in Reason if f"`{reason}`" not in manual] == []
+
+
+def test_nothing_is_compiled_after_the_warm_up():
+    script = """
+import gc, numba
+from slr_tracker.runtime.warm_up import warm_up
+from tests.support import Watcher, closed_loop, network, sky
+def compiled():
+    kernels = [f for f in gc.get_objects() if isinstance(f, numba.core.dispatcher.Dispatcher)]
+    return {(kernel.__name__, signature) for kernel in kernels for signature in kernel.signatures}
+warm_up(network())
+before = compiled()
+closed_loop().run(4), Watcher(sky(2.5)).run(40), Watcher(sky(9)).run(9, lambda pixels: pixels.astype("f8")[:, ::-1])
+assert compiled() == before, compiled() - before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_bench_times_the_stages_and_the_files():
+    printed = cli("bench", "--size", 128, "--part", "stages", "--part", "files").stdout
+    assert "| 128 | 16 | crowded |" in printed and "Rice FITS" in printed and "none" not in printed

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -128,7 +129,8 @@ def test_without_the_api_process_the_loop_stops_and_says_so(rig):
 
 def test_a_camera_that_stalls_in_mid_frame(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as camera:
-        with closing(Rig(tmp_path, source={"address": f"tcp://127.0.0.1:{camera.getsockname()[1]}"})) as rig:
+        source = {"address": f"tcp://127.0.0.1:{camera.getsockname()[1]}"}
+        with closing(Rig(tmp_path, source=source)) as rig:
             rig.start()
             line = camera.accept()[0]
             # ZeroMQ's greeting and handshake, then the first 100 of a frame's 32,256 bytes.
@@ -185,7 +187,7 @@ def test_a_full_and_a_read_only_disk(tmp_path):
         pytest.skip("needs to mount a small disk")
     with closing(Rig(tmp_path, ERROR_ARCSEC, guidance=ARMED, recording={"when": "always"})) as rig:
         with never_wrong(rig.start()):
-            assert "full" in wait_for(lambda: rig.status()["recording"]["problem"], 60)
+            assert re.search("full|space", wait_for(lambda: rig.status()["recording"]["problem"], 60))
             subprocess.run(["dd", "if=/dev/zero", f"of={disk}/filler"], capture_output=True)
             assert "full" in wait_for(lambda: rig.status()["history_problem"])
         (disk / "filler").unlink()

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.scan import ScanPattern
-from slr_tracker.journal import ARITHMETIC_ERRORS, Entry, apply
-from slr_tracker.messages import Frame, Mode, Report
+from slr_tracker.journal import ARITHMETIC_ERRORS, apply
+from slr_tracker.messages import Entry, Frame, Mode, Report
 from tests.support import closed_loop
 
 arcsec = st.complex_numbers(max_magnitude=500)

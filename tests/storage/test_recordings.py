@@ -14,8 +14,8 @@ from astropy.io import fits
 
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.scan import ScanPattern
-from slr_tracker.journal import Entry, apply
-from slr_tracker.messages import Frame, Report
+from slr_tracker.journal import apply
+from slr_tracker.messages import Entry, Frame, Report
 from slr_tracker.runtime import tap as tap_module
 from slr_tracker.runtime.feed import FeedSender, read_feed
 from slr_tracker.runtime.rerun import Rerun

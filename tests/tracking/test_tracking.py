@@ -213,3 +213,10 @@ def test_a_target_seen_only_briefly_is_not_predicted_for_long():
 def test_a_flash_beside_a_faint_satellite_does_not_move_the_lock():
     flash = Satellite((85, 60), snr=60, light_curve=lambda time_s: abs(time_s - 4) < 0.05)
     assert Watcher(sky(satellites=(Satellite((80, 60), snr=3), flash), stars=Stars(0))).run(50)[1][30:].max() < 2
+
+
+@pytest.mark.parametrize("snr", [3, 15, 3000])
+def test_a_large_frame_whose_history_has_8_bits_is_locked_as_well(monkeypatch, snr):
+    monkeypatch.setattr("slr_tracker.detection.history._LARGEST_FINE_PX", 0)
+    messages, misses_px = Watcher(sky(snr)).run(45)
+    assert messages[-1].target and np.nanmax(misses_px) < 3
