@@ -239,8 +239,7 @@ class RecordingSettings(Section):
     )
     before_loss_s: Number = key(
         5.0,
-        "How much of the time before a loss, or before a demand, `lost-lock` keeps at least, as far as 512 MB of "
-        "memory allow.",
+        "How much time before a loss `lost-lock` keeps at least, up to 256 MB of frames.",
         ge=1,
         le=60,
     )

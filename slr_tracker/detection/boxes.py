@@ -41,11 +41,8 @@ def find_boxes(
 ) -> np.ndarray:
     """`image` is prepared as the model's `input` says."""
     height, width = image.shape[:2]
-    zoom, side = model.tile_px / max(height, width) if model.shrink else 1.0, model.tile_px
-    if zoom != 1:
-        import cv2
-
-        image = cv2.resize(image, (max(round(width * zoom), 1), max(round(height * zoom), 1)))
+    side = model.tile_px
+    image, zoom = shrunk(image, side) if model.shrink else (image, 1.0)
     spans = [(across, down) for down in _spans(image.shape[0], side) for across in _spans(image.shape[1], side)]
     found, batch = [], max(_BATCH_PX // side**2, 1)
     for first in range(0, len(spans), batch):
@@ -59,6 +56,16 @@ def find_boxes(
     boxes = np.concatenate(found)
     boxes[:, 1:5] = (boxes[:, 1:5] / zoom).clip(0, (width, height) * 2)
     return merge(boxes, model.merge_iou)
+
+
+def shrunk(image: np.ndarray, side_px: int) -> tuple[np.ndarray, float]:
+    """With its longer side at `side_px`, and the zoom that this took."""
+    # Imported late: training on the simulator does without OpenCV.
+    import cv2
+
+    zoom = side_px / max(image.shape[:2])
+    size = max(round(image.shape[1] * zoom), 1), max(round(image.shape[0] * zoom), 1)
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR), zoom
 
 
 def _spans(length_px: int, side_px: int) -> list[tuple[int, float, float]]:

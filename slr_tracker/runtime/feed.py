@@ -59,7 +59,7 @@ def read_feed(line: socket.socket) -> Iterator[Any]:
     def read(size_bytes: int) -> Any:
         content, done = np.empty(size_bytes, np.uint8).data, 0
         while done < size_bytes:
-            if not (more := line.recv_into(content[done:], 0, socket.MSG_WAITALL)):
+            if not (more := line.recv_into(content[done:], 0, getattr(socket, "MSG_WAITALL", 0))):
                 raise EOFError
             done += more
         return content

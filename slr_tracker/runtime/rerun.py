@@ -84,7 +84,8 @@ class Rerun:
 
     def _entry(self, line: Json, frames: int) -> Entry:
         try:
-            name, arguments = line["do"], decode(line["with"], self._pipeline.settings)
+            name = line["do"]
+            arguments = line["with"] if name == "configure" else decode(line["with"], self._pipeline.settings)
             if name == "observe":
                 arguments = {"frame": Frame(self._read(frame_file(frames)), **arguments)}
             elif name not in ("message", "catch_up") and getattr(commands, name).__module__ != commands.__name__:

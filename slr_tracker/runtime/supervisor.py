@@ -23,7 +23,7 @@ class Supervisor:
         """`hear` gets all that the loop sends, and `tell` an event for the history."""
         self._hear, self._tell = hear, tell
         self.restarts = 0
-        self._lock = threading.Lock()
+        self._lock, self._stopped = threading.Lock(), False
         self._link = link
         self.snapshot = link.wait_until_warm()
         self._listen(link)
@@ -69,7 +69,8 @@ class Supervisor:
             self._worked = now_s, -1.0
         elif (worked_s := self._link.worked_s()) > self._worked[1] + 0.05:
             self._worked = now_s, worked_s
-        return not self._link.alive or now_s - self._worked[0] > _FROZEN_S or self.silent_s > _BUSY_S
+        frozen = now_s - self._worked[0] > _FROZEN_S or self.silent_s > _BUSY_S
+        return self._up and (frozen or not self._link.alive)
 
     def restart(self, saved: Callable[[], SavedState]) -> None:
         """The new loop starts disarmed, since the saved state says that the last one was running."""
@@ -80,7 +81,10 @@ class Supervisor:
         self._link.kill()
         self._listener.join(1)
         for attempts_left in reversed(range(_MOST_FAILED_STARTS)):
-            self._link = LoopLink(self.snapshot.settings, saved())
+            with self._lock:
+                if self._stopped:
+                    return
+                self._link = LoopLink(self.snapshot.settings, saved())
             try:
                 self._take(self._link.wait_until_warm())
                 break
@@ -92,7 +96,8 @@ class Supervisor:
         self._listen(self._link)
 
     def stop(self) -> Snapshot | None:
-        up, self._up = self._up, False
+        with self._lock:
+            up, self._up, self._stopped = self._up, False, True
         if not up:
             self._link.kill()
             return None

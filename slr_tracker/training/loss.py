@@ -50,14 +50,19 @@ def similarity(first: Tensor, second: Tensor, tiny: bool) -> Tensor:
 def assign(prediction: Prediction, labels: Tensor, tiny: bool = False) -> Assignment:
     """`labels` is (batch, most labels, 5) as class, left, top, right, bottom; class -1 pads."""
     classes, boxes, anchors = labels[..., 0].long(), labels[..., None, 1:], prediction.anchors_px
-    candidate = ((anchors > boxes[..., :2]) & (anchors < boxes[..., 2:])).all(-1)
+    (x, y), (left, top, right, bottom) = anchors.T, boxes.unbind(-1)
+    candidate = (x > left) & (x < right) & (y > top) & (y < bottom)
     # A box smaller than the stride may hold no anchor, and would then be learnt as background.
-    distance = (anchors - (boxes[..., :2] + boxes[..., 2:]) / 2).square().sum(-1)
+    distance = (x - (left + right) / 2).square() + (y - (top + bottom) / 2).square()
     coarse = prediction.strides_px[:, 0] > prediction.strides_px.min()
     candidate.scatter_(2, distance.masked_fill(coarse, math.inf).argmin(2, keepdim=True), True)
     candidate &= classes[..., None] >= 0
 
-    overlap = similarity(prediction.boxes_px()[:, None], boxes, tiny).clamp(min=1e-3) * candidate
+    # In a crowded picture, hardly any pairs of label and anchor are candidates.
+    tile, label, anchor = candidate.nonzero(as_tuple=True)
+    overlap = torch.zeros_like(distance)
+    pairs = prediction.boxes_px()[tile, anchor], boxes[tile, label, 0]
+    overlap[tile, label, anchor] = similarity(*pairs, tiny).clamp(min=1e-3)
     scores = prediction.class_logits.float().sigmoid().transpose(1, 2)
     own_score = scores.gather(1, classes.clamp(min=0)[..., None].expand_as(overlap))
     alignment = own_score.sqrt() * overlap**6

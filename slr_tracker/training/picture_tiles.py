@@ -6,7 +6,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from slr_tracker.detection.boxes import iou
+from slr_tracker.detection.boxes import iou, shrunk
 from slr_tracker.imaging.tiles import network_input, prepare
 from slr_tracker.sources.labelled import Example
 from slr_tracker.training.recipe import Recipe
@@ -24,7 +24,7 @@ class PictureTiles:
         # By the root of the count, so that crowded pictures neither rule nor count as one.
         weights = np.sqrt([len(example.labels) for example in examples])
         self._chance_with_target = weights / weights.sum() if weights.any() else None
-        self._load = lru_cache(int(_CACHE_BYTES / self._read(0).nbytes) + 1)(self._read)
+        self._load = lru_cache(int(_CACHE_BYTES / self._read(0)[0].nbytes) + 1)(self._read)
         self._blobs = lru_cache(None)(self._find_blobs)
         self._mistakes = np.empty((0, 4))
         """Rows of picture, x, y and the chance of being chosen."""
@@ -33,15 +33,17 @@ class PictureTiles:
         """Give a good share of the tiles to the places where an earlier model, `find`, raises false alarms."""
         rows = []
         for index, example in enumerate(self._examples):
-            boxes = find(self._load(index))
+            boxes = find(self._load(index)[0])
             false = boxes[iou(boxes[:, 1:5], example.labels[:, 1:]).max(axis=1, initial=0) == 0]
             rows += [(index, *(box[1:3] + box[3:5]) / 2, box[5]) for box in false]
         if rows:
             self._mistakes = np.array(rows)
             self._mistakes[:, 3] /= self._mistakes[:, 3].sum()
 
-    def _read(self, index: int) -> np.ndarray:
-        return prepare(self._examples[index].pixels(), self._recipe.input)
+    def _read(self, index: int) -> tuple[np.ndarray, float]:
+        """The picture as the model will be given it, and by how much that is zoomed."""
+        image = prepare(self._examples[index].pixels(), self._recipe.input)
+        return shrunk(image, self._recipe.tile_px) if self._recipe.sampling == "whole" else (image, 1.0)
 
     def tiles(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, list[np.ndarray]]:
         made = []
@@ -71,11 +73,13 @@ class PictureTiles:
     def _view(self, rng: np.random.Generator) -> Tile:
         recipe, side = self._recipe, self._recipe.tile_px
         index, centre = self._choose(rng)
-        image, labels = self._load(index), self._examples[index].labels.astype(float)
+        (image, shrink), labels = self._load(index), self._examples[index].labels.astype(float)
+        labels[:, 1:] *= shrink
         size = np.array(image.shape[1::-1])
         zoom = 1 + recipe.zoom * rng.uniform(-1, 1)
         if recipe.sampling == "whole":
-            zoom *= side / size.max()
+            # In the corner, as when the model runs.
+            centre = np.full(2, side / 2)
         else:
             # Interpolation smooths the noise, so half of the tiles keep their pixels as they are.
             zoom = zoom if rng.random() < 0.5 else 1.0
@@ -108,11 +112,11 @@ class PictureTiles:
         if sampling == "targets" and draw < _TARGET_SHARE + _BLOB_SHARE:
             blobs = self._blobs(index)
             return index, blobs[int(len(blobs) * rng.random() ** 2)] + anywhere_in_tile
-        return index, np.array(self._load(index).shape[1::-1]) * (0.5 if sampling == "whole" else rng.random(2))
+        return index, np.array(self._load(index)[0].shape[1::-1]) * rng.random(2)
 
     def _find_blobs(self, index: int) -> np.ndarray:
         """The hard backgrounds: small bright things, most striking first."""
-        grey = self._load(index).astype(np.float32)
+        grey = self._load(index)[0].astype(np.float32)
         grey = grey.mean(axis=2) if grey.ndim == 3 else grey
         smooth = cv2.GaussianBlur(grey, (0, 0), 1.0)
         contrast = cv2.morphologyEx(smooth, cv2.MORPH_TOPHAT, np.ones((9, 9), np.uint8))

@@ -1,9 +1,11 @@
+import re
 from pathlib import Path
 
 import pytest
 
+from docs.reference import reference
 from slr_tracker.config.file import load_settings, saving
-from slr_tracker.config.settings import Settings
+from slr_tracker.config.first import first_configuration
 from slr_tracker.errors import Refusal
 
 ROOT = Path(__file__).parents[2]
@@ -15,14 +17,34 @@ def written(tmp_path, text, encoding="utf-8"):
     return tmp_path / "station.toml"
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "service_config").glob("*.toml")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.toml")), ids=lambda path: path.name)
 def test_the_examples_load_and_start_disarmed(path):
     assert not load_settings(path).guidance.start_armed
 
 
-def test_every_setting_is_in_the_manual():
-    manual = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
-    assert [f"{s}.{k}" for s, keys in Settings().model_dump().items() for k in keys if f"`{s}.{k}`" not in manual] == []
+def test_the_reference_is_what_the_code_says():
+    for name, text in reference().items():
+        assert (ROOT / "docs" / name).read_text(encoding="utf-8") == text, "run python -m docs.reference"
+
+
+@pytest.mark.parametrize("mount", ["own", "pwi4", "indi"])
+@pytest.mark.parametrize(
+    ("camera", "at"),
+    [
+        ("zmq", None),
+        ("folder", "Å \\n'\"#"),
+        ("indi", "dome:7624"),
+        ("alpaca", None),
+        ("genicam", None),
+        ("video", "rtsp://a/b"),
+    ],
+)
+def test_a_first_configuration_loads_as_it_is_and_with_its_examples(tmp_path, camera, at, mount):
+    text = first_configuration(camera, at, mount, None)
+    for content in (text, re.sub(r"(?m)^# (\w+ = )", r"\1", text)):
+        settings = load_settings(written(tmp_path, content))
+        assert settings.source.kind == camera and not settings.guidance.start_armed
+        assert camera != "folder" or settings.source.path.endswith(at)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -1,0 +1,42 @@
+"""Write the parts of the manual that come from the code: python -m docs.reference"""
+
+import json
+import re
+from pathlib import Path
+
+from slr_tracker.config.settings import every_key
+from slr_tracker.message_schema import FIELDS, message_schema
+
+DOCS = Path(__file__).parent
+_SETTINGS = """\
+# Settings
+
+<!-- Made by `python -m docs.reference` from slr_tracker/config/settings.py. -->
+
+One TOML file. `slr-tracker init` writes a first one, and [`full-station.toml`](../examples/full-station.toml) is a
+larger example. Every key has a default. Relative paths count from the file's folder. Keys marked * cannot be changed
+over REST, and need a restart.
+
+| Key | Default | Meaning |
+| --- | --- | --- |
+"""
+
+
+def reference() -> dict[str, str]:
+    keys = "".join(
+        f"| `{section}.{name}`{' *' * field.json_schema_extra['fixed']} "
+        f"| {'' if field.default in (None, {}, ()) else f'`{json.dumps(field.default)}`'} | {field.description} |\n"
+        for section, name, field in every_key()
+    )
+    fields = "".join(f"| `{name}` | {meaning} |\n" for name, (_, meaning) in FIELDS.items())
+    table, messages = f"| Field | Meaning |\n| --- | --- |\n{fields}", (DOCS / "messages.md").read_text("utf-8")
+    return {
+        "settings.md": _SETTINGS + keys,
+        "messages.md": re.sub(r"(?s)(?<=<!-- fields -->\n).*(?=<!-- end -->)", f"\n{table}\n", messages),
+        "message.schema.json": json.dumps(message_schema(), indent=2) + "\n",
+    }
+
+
+if __name__ == "__main__":
+    for name, text in reference().items():
+        (DOCS / name).write_text(text, encoding="utf-8")
