@@ -113,13 +113,14 @@ def evaluate(
 def export(
     checkpoint: Annotated[Path, typer.Argument(help="As `train` wrote it.")],
     destination: Annotated[Path, typer.Argument(help="The ONNX file to write.")],
+    second_look: Annotated[bool, typer.Option("--second-look", help="Judge each find again in eight views.")] = False,
 ) -> None:
     """Write a trained network as ONNX, and print its SHA-256."""
     _require("torch", "onnx", "onnxscript")
     from slr_tracker.training import export as exporting
     from slr_tracker.training.checkpoint import load_checkpoint
 
-    print(f"{exporting.export(load_checkpoint(checkpoint), _onnx_name(destination))}  {destination}")
+    print(f"{exporting.export(load_checkpoint(checkpoint), _onnx_name(destination), second_look)}  {destination}")
 
 
 def _onnx_name(path: Path) -> Path:

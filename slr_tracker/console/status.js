@@ -56,8 +56,8 @@ export function showOffline(cause) {
 export function showStatus({ status, newest_frame: newest, picture }) {
   const { message, frames, prediction, recording, calibration } = status, filming = message.state !== "no-frames";
   if (picture) {
-    // A picture is as good as its message, by the daemon's clock.
-    pictureUntilMs = Date.parse(picture.expires) + 400;
+    // A picture is as good as its message, by the daemon's clock. Large ones come less often.
+    pictureUntilMs = Date.parse(picture.expires) + 400 + (picture.size_px[0] * picture.size_px[1]) / 2e4;
     write("stacked", picture.stacked ? `${picture.stacked} frames stacked` : "");
   }
   if (current?.calibration?.state === "running" && calibration && calibration.state !== "running") {

@@ -12,6 +12,8 @@ import numpy as np
 from slr_tracker.imaging.tiles import cut, network_input
 
 _MOST_BOXES, _MOST_CANDIDATES = 300, 3000
+_WORTH_A_LOOK = 0.02
+_SHIFTS_PX = np.array([(0, 0), (1, 2), (2, 1), (3, 3), (-1, -2), (-2, -1), (0, -3), (-3, 0)])
 _BATCH_PX = 64 * 64 * 32
 
 
@@ -24,6 +26,8 @@ class Description(NamedTuple):
     shrink: bool
     """Whether it was trained on whole pictures shrunk to one tile."""
     merge_iou: float
+    second_look: bool = False
+    """Whether each find is judged again, centred, in all eight mirrorings and turns."""
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -49,13 +53,39 @@ def find_boxes(
         some = spans[first : first + batch]
         tiles = np.array([cut(image, across[0] + side // 2, down[0] + side // 2, side)[0] for across, down in some])
         for output, (across, down) in zip(network(network_input(tiles, model.input)), some, strict=True):
-            boxes = decode(output, min_score)
+            boxes = decode(output, min(min_score, _WORTH_A_LOOK) if model.second_look else min_score)
             boxes[:, 1:5] += (across[0], down[0]) * 2
             x, y = (boxes[:, 1:3] + boxes[:, 3:5]).T / 2
             found.append(boxes[(across[1] <= x) & (x < across[2]) & (down[1] <= y) & (y < down[2])])
-    boxes = np.concatenate(found)
+    boxes = merge(np.concatenate(found), model.merge_iou)
+    if model.second_look:
+        for n in np.flatnonzero(boxes[:, 5] >= _WORTH_A_LOOK):
+            boxes[n] = _look_again(image, network, model, boxes[n])
+        boxes = by_score(boxes[boxes[:, 5] >= min_score])
     boxes[:, 1:5] = (boxes[:, 1:5] / zoom).clip(0, (width, height) * 2)
-    return merge(boxes, model.merge_iou)
+    return boxes
+
+
+def _look_again(
+    image: np.ndarray, network: Callable[[np.ndarray], np.ndarray], model: Description, box: np.ndarray
+) -> np.ndarray:
+    """The mean of eight views, each also at another place on the grid of anchors."""
+    side, room_px = model.tile_px, np.maximum(np.array(image.shape[1::-1]) - model.tile_px, 0)
+    corners_px = (((box[1:3] + box[3:5]) / 2).round() - side // 2 + _SHIFTS_PX).clip(0, room_px)
+    tiles = []
+    for view, (x, y) in enumerate((corners_px + side // 2).tolist()):
+        tile = cut(image, x, y, side)[0][:: -1 if view & 2 else 1, :: -1 if view & 1 else 1]
+        tiles.append(tile.swapaxes(0, 1) if view & 4 else tile)
+    seen = []
+    for view, output in enumerate(network(network_input(np.array(tiles), model.input))):
+        boxes = decode(output, 0.001)
+        corners = boxes[:, [2, 1, 4, 3]] if view & 4 else boxes[:, 1:5]
+        for axis in (axis for axis in (0, 1) if view & 1 << axis):
+            corners[:, [axis, axis + 2]] = side - corners[:, [axis + 2, axis]]
+        boxes[:, 1:5] = corners + np.tile(corners_px[view], 2)
+        seen.append(boxes[(iou(box[None, 1:5], boxes[:, 1:5])[0] > model.merge_iou) & (boxes[:, 0] == box[0])])
+    agreeing, score = np.concatenate(seen), np.mean([boxes[:, 5].max(initial=0) for boxes in seen])
+    return np.array([box[0], *(np.average(agreeing[:, 1:5], 0, agreeing[:, 5] ** 2) if score else box[1:5]), score])
 
 
 def shrunk(image: np.ndarray, side_px: int) -> tuple[np.ndarray, float]:

@@ -44,7 +44,9 @@ def open_source(settings: Settings) -> LiveSource:
     elif settings.source.kind == "folder":
         from slr_tracker.sources.folder import FolderSource
 
-        source = FolderSource(Path(str(settings.source.path)))
+        source = FolderSource(
+            Path(str(settings.source.path)), recordings=Path(settings.storage.directory, "recordings")
+        )
     else:
         from slr_tracker.cameras.source import CameraSource
 

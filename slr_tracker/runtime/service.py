@@ -96,6 +96,8 @@ class Service:
             self.history.note("action", f"{text}, refused: {error or 'the loop does not answer'}", who)
             raise
         self.history.note("action", text, who)
+        if name == "record":
+            self.recorder.problem = None
         if name in ("set_aim", "resume"):
             self.settings_keeper.save_own_changes(who)
         return self.status()

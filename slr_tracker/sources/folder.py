@@ -31,11 +31,15 @@ class _Pending:
 
 
 class FolderSource(ThreadedSource):
-    def __init__(self, folder: Path, use_events: bool = True) -> None:
+    def __init__(self, folder: Path, use_events: bool = True, recordings: Path | None = None) -> None:
+        """`recordings` is left out, or the daemon would take its own for frames."""
         super().__init__()
         if not folder.is_dir():
             raise Refusal(f"source.path: {folder} is not a folder")
         self._folder, self._use_events, self._count = folder, use_events, 0
+        self._ours: tuple[str, ...] = ()
+        if recordings and recordings.resolve().is_relative_to(folder.resolve()):
+            self._ours = (f"{folder / recordings.resolve().relative_to(folder.resolve())}{os.sep}",)
         self._changes = FolderChanges(str(folder), use_events)
         present, self._changes.present = self._changes.present, {}
         self._old = set(map(hash, present.values()))
@@ -75,7 +79,7 @@ class FolderSource(ThreadedSource):
     def _note(self, changes: dict[str, bool]) -> None:
         for path, may_be_done in changes.items():
             kind = file_kind(os.path.basename(path))  # noqa: PTH119
-            if kind not in self._kinds or (version := version_of(path)) is None:
+            if kind not in self._kinds or path.startswith(self._ours) or (version := version_of(path)) is None:
                 continue
             if hash(version) in self._old or version in self._done:
                 continue

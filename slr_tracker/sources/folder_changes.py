@@ -80,7 +80,9 @@ class FolderChanges(events.FileSystemEventHandler):
             while True:
                 event = self._events.get(timeout=0 if changes else timeout_s)
                 path = os.fsdecode(event.dest_path or event.src_path)
-                changes[path] = not isinstance(event, _WRITING)
+                # A file moved in from elsewhere shows as created. Only of FITS can one tell that it is whole.
+                unsure = isinstance(event, events.FileCreatedEvent) and file_kind(os.path.basename(path)) != "fits"  # noqa: PTH119
+                changes[path] = not (unsure or isinstance(event, _WRITING))
                 self._files.pop(path, None)
                 # This computer may be the one that tidies a share.
                 if folder := self._folders.get(os.path.dirname(path)):  # noqa: PTH120

@@ -15,7 +15,7 @@ from slr_tracker.training.checkpoint import Checkpoint
 from slr_tracker.training.material import describe
 
 
-def export(checkpoint: Checkpoint, destination: Path) -> str:
+def export(checkpoint: Checkpoint, destination: Path, second_look: bool = False) -> str:
     """Returns the file's SHA-256."""
     recipe = checkpoint.recipe
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -35,7 +35,7 @@ def export(checkpoint: Checkpoint, destination: Path) -> str:
     graph = model.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")
-    description = {"format": 1} | describe(recipe, checkpoint.classes)._asdict()
+    description = {"format": 1} | describe(recipe, checkpoint.classes)._replace(second_look=second_look)._asdict()
     onnx.helper.set_model_props(model, {"slr_tracker": json.dumps(description)})
     destination.parent.mkdir(parents=True, exist_ok=True)
     content, draft = model.SerializeToString(), destination.with_suffix(".part")

@@ -125,3 +125,15 @@ def test_a_sweep_finds_a_point_anywhere_and_the_tracker_locks_with_it(rng):
     for x, y in ((30.2, 24.6), (93.0, 64.4)):
         assert np.abs(sweep(network(), spot((70, 100), x, y, 12, rng), 0.4) - (x, y)).max() < 1.5
     assert Watcher(sky(6), detector={"sweep": True}).run(20)[1][-1] < 2
+
+
+def test_a_second_look_maps_every_view_back_to_the_picture():
+    def outline(tiles):
+        lit = [np.nonzero(tile[0] > 1) for tile in tiles]
+        rows = [(x.min(), y.min(), x.max() + 1, y.max() + 1, 0.8) if len(x) else (0,) * 5 for y, x in lit]
+        return np.array(rows, float)[:, :, None]
+
+    image = np.zeros((64, 200))
+    image[20:23, 9:16] = 200
+    found = find_boxes(image, outline, Description(64, ["a"], "grey", False, 0.3, second_look=True), 0.4)
+    assert found.tolist() == [pytest.approx([0, 9, 20, 16, 23, 0.8])]

@@ -20,13 +20,19 @@ SPOILERS = {
     "moved": lambda pixels: np.roll(pixels, 9, 1),
     "smaller": lambda pixels: pixels[:90],
     "nan": lambda pixels: np.where(pixels % 3, pixels, np.nan),
+    "infinite": lambda pixels: pixels * np.inf,
+    "a strip": lambda pixels: np.zeros((16, 400), np.uint8),
     "huge": lambda pixels: pixels * 1e300,
     "saturated": lambda pixels: np.full_like(pixels, 65535),
 }
 CHANGES = {
     "guidance": {"max_offset_arcsec": st.floats(0.1, 50), "max_rate_arcsec_s": st.floats(0.1, 200)},
     "mount": {"delay_s": st.floats(0, 10), "lag_s": st.floats(0, 10)},
-    "optics": {"aim_px": st.none() | st.tuples(st.floats(-9, 200), st.floats(0, 99)), "aim": st.just("beam")},
+    "optics": {
+        "aim_px": st.none() | st.tuples(st.floats(-9, 200), st.floats(0, 99)),
+        "aim": st.just("beam"),
+        "arcsec_per_px": st.sampled_from([None, [[0, 2], [2, 0]]]),
+    },
     "source": {"time": st.sampled_from(["header", "arrival"])},
     "tracking": {"coast_s": st.floats(0, 9)},
 }
@@ -50,7 +56,7 @@ ARGUMENTS = {name: st.just({}) for name in ("arm", "disarm", "hold", "zero", "ca
             "manual_arcsec": arcsec,
         },
     ),
-    "wait": st.sampled_from([0.01, 0.3, 20, -5]),
+    "wait": st.sampled_from([0.01, 0.3, 20, 3600, -5, -3600]),
 }
 frames = st.tuples(
     st.just("film"), st.tuples(st.sampled_from(list(SPOILERS)), st.sampled_from([0, 0, 0, 2]), st.integers(1, 8))

@@ -173,3 +173,10 @@ def test_a_folder_of_pngs_that_goes_away_and_comes_back(tmp_path):
         time.sleep(0.6)
         cv2.imwrite(str(frames / "1.png"), PIXELS)
         assert (taken(source).pixels == PIXELS).all()
+
+
+def test_our_own_recordings_are_not_frames(tmp_path):
+    (tmp_path / "state/recordings/a").mkdir(parents=True)
+    with closing(FolderSource(tmp_path, recordings=tmp_path / "state/recordings")) as source:
+        (tmp_path / "state/recordings/a/1.fits").write_bytes(fits_bytes())
+        assert taken(source, 0.3) is None
