@@ -61,6 +61,8 @@ class SourceSettings(Section):
     def _has_its_place(self) -> Self:
         if (self.kind == "folder" and self.path is None) or (self.kind == "zmq" and self.path is not None):
             raise ValueError('kind = "folder" and path = "…" go together')
+        if self.kind in ("zmq", "folder") and (self.url or self.device or self.options):
+            raise ValueError(f'url, device and options are for a camera, but kind is "{self.kind}"')
         if self.kind == "video" and (self.path is None) == (self.url is None):
             raise ValueError('kind = "video" needs either path or url')
         return self
@@ -68,7 +70,7 @@ class SourceSettings(Section):
 
 class CameraSettings(Section):
     exposure_s: Number | None = key(
-        None, "Otherwise as a GenICam camera has it, and 0.1 for INDI and Alpaca.", ge=1e-6, le=3600
+        None, "If unset, 0.1 for INDI and Alpaca; a GenICam camera keeps its own.", ge=1e-6, le=3600
     )
     gain: Number | None = key(None, "In the camera's own units. Otherwise as the camera has it.", ge=-1e6, le=1e6)
     auto_exposure: bool = key(
@@ -99,7 +101,7 @@ class TrackingSettings(Section):
 
 
 class OpticsSettings(Section):
-    aim: Literal["fixed", "beam"] = key("fixed", "Or `beam`, to follow the tip of the backscatter.")
+    aim: Literal["fixed", "beam"] = key("fixed", "`fixed`; or `beam`, to follow the tip of the backscatter.")
     aim_px: Pair | None = key(None, "`[x, y]` of the beam's axis. With a fixed aim, arming is refused without it.")
     trim_px: Pair = key((0.0, 0.0), "Added to the aim point.")
     arcsec_per_px: Matrix | None = key(
@@ -121,9 +123,10 @@ class OpticsSettings(Section):
 class MountSettings(Section):
     delay_s: Number = key(0.08, "From a message being sent to the mount starting to move.", ge=0, le=10)
     lag_s: Number = key(0.05, "The time constant of that move.", ge=0, le=10)
-    axes: Literal["azel", "radec"] = key("azel", "Or `radec`.")
+    axes: Literal["azel", "radec"] = key("azel", "`azel` or `radec`.")
     applies: Literal["offset_arcsec", "along_track"] = key(
-        "offset_arcsec", "Or `along_track`: which of the two the mount keeps while messages are not valid."
+        "offset_arcsec",
+        "`offset_arcsec` or `along_track`: which of the two the mount keeps while messages are not valid.",
     )
 
 
@@ -235,7 +238,7 @@ class StorageSettings(Section):
 
 class RecordingSettings(Section):
     when: Literal["on-demand", "lost-lock", "always"] = key(
-        "on-demand", "Or `always`; or `lost-lock`, which also saves the seconds around each loss of lock."
+        "on-demand", "`on-demand`, `always`, or `lost-lock`, which also saves the seconds around each loss of lock."
     )
     before_loss_s: Number = key(
         5.0,

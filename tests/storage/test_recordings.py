@@ -75,7 +75,9 @@ class Station:
 def recorded(tmp_path_factory):
     """Begun on demand in mid-pass, with all that an operator and a station can do."""
     with pytest.MonkeyPatch.context() as monkeypatch:
-        station = Station(tmp_path_factory.mktemp("recordings"), monkeypatch, source={"url": "rtsp://a:hunter2@b"})
+        station = Station(
+            tmp_path_factory.mktemp("recordings"), monkeypatch, source={"kind": "video", "url": "rtsp://a:hunter2@b"}
+        )
         station.film(40)
         station.tap.record(True)
         station.film(10)
