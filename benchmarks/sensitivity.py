@@ -16,6 +16,7 @@ from benchmarks.passes import INTERVAL_S, Follower, Result, Shot, ours, score, s
 from benchmarks.peers import Phd2, Pypogs
 from slr_tracker.bench.table import table
 from slr_tracker.detection import history
+from slr_tracker.detection.weighing import best_depth
 from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.simulation.variety import random_pass
 from slr_tracker.tracking import search
@@ -33,7 +34,10 @@ class AlwaysAPoint:
 @contextmanager
 def without_stacking() -> Iterator[None]:
     """Only what single frames show is taken up, and three of them confirm it."""
-    with mock.patch.object(search.Search, "_take_up_proposals"), mock.patch.object(history, "_DEPTHS", (3,)):
+    shallow = mock.patch.object(
+        history, "best_depth", lambda *given: best_depth(*given[:4], min(given[4], 3), given[5])
+    )
+    with mock.patch.object(search.Search, "_take_up_proposals"), shallow:
         yield
 
 
