@@ -34,7 +34,8 @@ class Whitened(NamedTuple):
 
 def whiten(pixels: np.ndarray, earlier: Noise | None = None) -> Whitened:
     """Whiten a picture of any depth. Pixels that are not finite come out as sky. `earlier` is of the frame before."""
-    image = pixels.astype(np.float32)
+    with np.errstate(over="ignore"):
+        image = pixels.astype(np.float32)
     missing = _fill_missing(image) if pixels.dtype.kind == "f" else None
     # Sorting is most of the cost, so a large picture gives only every other row.
     levels = _median_of_neighbours(_trimmed_means(image, 1 + (image.size > _BAND_PX), 0.2, 0.8))
