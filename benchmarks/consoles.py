@@ -68,7 +68,7 @@ def stops() -> None:
         ThreadPoolExecutor(1) as camera,
     ):
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET).new_page()
-        filming = camera.submit(rig.film, 25, 30)
+        filming = camera.submit(rig.film, 25, 20)
         page.goto(f"http://127.0.0.1:{rig.port}/")
         page.evaluate(
             "addEventListener('click', (event) => { window.clicked = performance.timeOrigin + event.timeStamp }, true)"
@@ -91,7 +91,8 @@ def stops() -> None:
         page.wait_for_selector("body[data-state=locked]")
         began_s = time.time()
         rig.process.suspend()
-        page.wait_for_function("document.body.dataset.state === 'offline'", polling=10)
+        while page.get_attribute("body", "data-state") != "offline" and time.time() < began_s + 5:
+            pass
         print(f"A frozen daemon shows as offline after {time.time() - began_s:.2f} s")
         rig.process.resume()
         page.close()
@@ -104,10 +105,8 @@ def stops() -> None:
             print(f"After {stop.name} the loop is back in {time.time() - began_s:.1f} s")
         filming.result()
         began_s = time.time()
-        rig.process.terminate()
-        rig.process.wait()
+        rig.stop()
         print(f"SIGTERM ends the daemon in {time.time() - began_s:.2f} s")
-        rig.pop_all()
 
 
 if __name__ == "__main__":

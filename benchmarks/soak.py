@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 
 import numpy as np
+from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
 from slr_tracker.bench.rig import Rig
@@ -18,7 +19,10 @@ _PATHS = ("/health", "/metrics", *(f"/api/v1/{path}" for path in ("status", "det
 def pester(rig: Rig, stop: threading.Event) -> None:
     """Ten calls a second, and a console that is opened anew every few seconds."""
     while not stop.is_set():
-        with suppress(OSError), connect(f"ws://127.0.0.1:{rig.port}/api/v1/view", proxy=None, max_size=None) as view:
+        with (
+            suppress(OSError, WebSocketException),
+            connect(f"ws://127.0.0.1:{rig.port}/api/v1/view", proxy=None, max_size=None) as view,
+        ):
             for path in _PATHS * 8:
                 rig.call("GET", path)
                 view.send("next")

@@ -55,7 +55,11 @@ def _sustained_hz(rig: Rig, known_hz: float, duration_s: float) -> int:
     """The highest rate at which no frame is dropped."""
     best_hz = 0
     for rate_hz in (rate for rate in _RATES_HZ if rate >= known_hz / 1.3):
-        began_s, filmed = time.perf_counter(), rig.film(rate_hz, duration_s)
+        # A star that crosses the target breaks the lock, so such a run is made again.
+        for _ in range(3):
+            began_s, filmed = time.perf_counter(), rig.film(rate_hz, duration_s)
+            if "coasting" not in filmed.latencies_s:
+                break
         if filmed.answered < filmed.frames or time.perf_counter() - began_s > 1.05 * duration_s + 0.3:
             break
         best_hz = rate_hz

@@ -77,14 +77,18 @@ class Rig(ExitStack):
         serve = ["-m", "slr_tracker", "serve", "--config", str(self.folder / "bench.toml")]
         began_s, line = time.perf_counter(), ["-c", _ECHO, frames, self.address] if self._kind == "echo" else serve
         self.process = psutil.Popen([sys.executable, *line], stderr=subprocess.DEVNULL)
-        self.callback(self.process.wait)
-        self.callback(self.process.terminate)
+        self.callback(self.stop)
         if not self._heard.poll(120_000):
             self.close()
             raise Refusal("the daemon did not start")
         self.start_s = time.perf_counter() - began_s
         time.sleep(1)
         return self
+
+    def stop(self) -> None:
+        if self.process.poll() is None:
+            self.process.terminate()
+            self.process.wait()
 
     def processes(self) -> list[psutil.Process]:
         return [self.process, *self.process.children()]
