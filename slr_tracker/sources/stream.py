@@ -17,7 +17,7 @@ from slr_tracker.sources.live import LiveSource
 from slr_tracker.sources.picture import LARGEST_PICTURE_PX, LONGEST_EXPOSURE_S, Picture
 from slr_tracker.sources.subscriber import Subscriber, first_problem
 
-_IN_TURN_S = 0.03
+_IN_TURN_S = 0.05
 """No frame taken in turn has waited longer than this."""
 
 
