@@ -47,7 +47,7 @@ def demo(
     def rms(values: list[float]) -> float:
         return math.hypot(*values) / math.sqrt(len(values))
 
-    print("Starting. The first start after installing takes some 15 s longer, to compile.", flush=True)
+    print("Starting. The first start after installing takes some 20 s longer, to compile.", flush=True)
     history: list[Second] = []
     with tempfile.TemporaryDirectory() as folder, closing(DemoStation(seed)) as station:
         station.write_config(Path(folder, "demo.toml"), port)
