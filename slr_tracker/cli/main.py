@@ -17,9 +17,9 @@ app = typer.Typer(
 )
 for command in (
     *(station.demo, station.serve, station.listen, station.bridge),
-    *(setup.init, setup.doctor, station.calibrate, setup.keys),
+    *(setup.init, setup.doctor, station.calibrate, setup.keys, setup.bench),
     *(files.replay, files.detect, files.inspect, files.report),
-    *(models.simulate, models.train, models.adapt, models.evaluate, models.export, models.bench),
+    *(models.simulate, models.train, models.adapt, models.evaluate, models.export),
 ):
     app.command()(command)
 

@@ -132,19 +132,3 @@ def _onnx_name(path: Path) -> Path:
 def _require(*modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
         raise Refusal(f"{missing[0]} is not installed; in the checkout, run: pip install '.[train]'")
-
-
-def bench(
-    part: Annotated[
-        list[str] | None, typer.Option(help="stages, peers, files, commands or daemon. Otherwise, all.")
-    ] = None,
-    size: Annotated[
-        list[int] | None, typer.Option(min=128, max=4096, help="Otherwise 256, 640, 2048 and 4096.")
-    ] = None,
-    seconds: Annotated[float, typer.Option(min=1, help="Of each run of the daemon.")] = 6,
-) -> None:
-    """Time everything beside its peers, and say which frame rate this computer sustains. Takes some minutes."""
-    from slr_tracker.bench.parts import run_parts
-
-    for text in run_parts(part or [], size or [256, 640, 2048, 4096], seconds):
-        print(text, end="\n\n", flush=True)

@@ -69,3 +69,19 @@ def keys(
     curve = {"secret_key": str(home / "daemon.key_secret"), "allowed_keys": str(home / "allowed")}
     print("# For the daemon's settings. Give each subscriber daemon.key and its own .key_secret.")
     print(tomlkit.dumps({"api": {"token_file": str(home / "token")}, "curve": curve}), end="")
+
+
+def bench(
+    part: Annotated[
+        list[str] | None, typer.Option(help="stages, peers, files, commands or daemon. Otherwise, all.")
+    ] = None,
+    size: Annotated[
+        list[int] | None, typer.Option(min=128, max=4096, help="Otherwise 256, 640, 2048 and 4096.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=1, help="Of each run of the daemon.")] = 6,
+) -> None:
+    """Time everything beside its peers, and say which frame rate this computer sustains. Takes some minutes."""
+    from slr_tracker.bench.parts import run_parts
+
+    for text in run_parts(part or [], size or [256, 640, 2048, 4096], seconds):
+        print(text, end="\n\n", flush=True)

@@ -18,9 +18,9 @@ from slr_tracker.imaging.tiles import prepare
 from slr_tracker.messages import Frame, Obstacle
 from slr_tracker.runtime.assemble import load_sensor, open_source
 from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.simulation.optics import FWHM_PER_SIGMA
 
 _ENOUGH_FRAMES = 8
-_FWHM_PER_SIGMA = 2.355
 _WHERE_TO_LOOK = {
     "zmq": "start the camera program, and check that it binds source.address",
     "folder": "have the camera program save new files under source.path",
@@ -99,7 +99,7 @@ def _focus(frames: list[Frame], network: OnnxNetwork) -> Finding:
     for frame in frames[-2:]:
         image = prepare(frame.pixels, "whitened")
         points = [d for d in network.detect(frame.pixels, 0.3) if d.kind == "point" and (d.snr or 0) > 8]
-        widths_px += [_FWHM_PER_SIGMA * fit_width(image, d.x, d.y, 2.0, rounds=8) for d in points[:20]]
+        widths_px += [FWHM_PER_SIGMA * fit_width(image, d.x, d.y, 2.0, rounds=8) for d in points[:20]]
     if not widths_px:
         return Finding(
             "focus", "warn", "no star is in view to judge it by", "point at a star, focus, and run this again"

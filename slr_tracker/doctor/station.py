@@ -19,7 +19,7 @@ from slr_tracker.guidance.aim import missing_calibration
 from slr_tracker.mounts.bridge import find_mount
 from slr_tracker.outputs.publisher import Publisher
 from slr_tracker.runtime.assemble import load_station_network
-from slr_tracker.runtime.model import has_nvidia_driver
+from slr_tracker.runtime.sessions import has_nvidia_driver
 
 
 def examine(config: Path, settings: Settings, wait_s: float) -> Iterator[Finding]:

@@ -29,7 +29,7 @@ class Example(NamedTuple):
     """Rows of class, left, top, right and bottom in pixels."""
 
     def pixels(self) -> np.ndarray:
-        return next(read_pictures(self.path, keep_colour=True)).pixels
+        return next(read_pictures(self.path, keep_colour=True)).levelled()
 
 
 class DataSet(NamedTuple):

@@ -81,7 +81,7 @@ def _read_frames(folder: Path) -> list[np.ndarray]:
         for picture in itertools.islice(read_pictures(file), _MOST_FRAMES // len(files)):
             shape = picture.pixels.shape
             frames.append(
-                picture.pixels[
+                picture.levelled()[
                     window_around(shape, rng.uniform(0, shape[1]), rng.uniform(0, shape[0]), _LARGEST_SIDE_PX)
                 ].copy()
             )
