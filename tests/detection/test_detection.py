@@ -13,7 +13,8 @@ from slr_tracker.detection.judge import sweep
 from slr_tracker.detection.stack import EvidenceStack
 from slr_tracker.errors import Refusal
 from slr_tracker.imaging.tiles import network_input
-from slr_tracker.runtime.sessions import FixedBatches, OnnxNetwork, in_half_precision
+from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.runtime.sessions import FixedBatches, in_half_precision
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.sky import Laser, backscatter
 from slr_tracker.sources.shipped import shipped_file
