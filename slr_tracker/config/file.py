@@ -26,7 +26,8 @@ def load_settings(path: Path) -> Settings:
 def load_changes(path: Path) -> dict[str, Any]:
     """Only the keys that the file sets."""
     settings, values = _load(path)
-    return {section: {key: settings.model_dump()[section][key] for key in keys} for section, keys in values.items()}
+    checked = settings.model_dump()
+    return {section: {key: checked[section][key] for key in keys} for section, keys in values.items()}
 
 
 def _load(path: Path) -> tuple[Settings, dict[str, Any]]:

@@ -1,8 +1,6 @@
 """Checks on the computer, the settings and the mount."""
 
-import os
 import shutil
-import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,6 +17,7 @@ from slr_tracker.guidance.aim import missing_calibration
 from slr_tracker.mounts.bridge import find_mount
 from slr_tracker.outputs.publisher import Publisher
 from slr_tracker.runtime.assemble import load_station_network
+from slr_tracker.runtime.daemon import bind_api
 from slr_tracker.runtime.sessions import has_nvidia_driver
 
 
@@ -61,12 +60,7 @@ def examine(config: Path, settings: Settings, wait_s: float) -> Iterator[Finding
 
 def _ports(settings: Settings) -> Finding:
     api, curve = settings.api, settings.curve
-    try:
-        socket.create_server(
-            (api.host, api.port), family=socket.AF_INET6 if ":" in api.host else socket.AF_INET
-        ).close()
-    except OSError as error:
-        raise Refusal(f"api.port: cannot listen on {api_url(api)}: {os.strerror(error.errno or 0)}") from None
+    bind_api(api).close()
     Keys.load(curve.secret_key, [curve.allowed_keys, curve.camera_key, curve.station_key])
     Publisher(settings.publisher.address, "publisher.address").close()
     return Finding("ports", "ok", f"{api_url(api)} and {settings.publisher.address} are free")

@@ -35,7 +35,7 @@ def running_daemon(config_path: Path, weather: Any = None) -> Iterator[tuple["Se
     if settings.orbits.path and not Path(settings.orbits.path).exists():
         raise Refusal(f"orbits.path: {settings.orbits.path} does not exist")
     with ExitStack() as resources:
-        listener = resources.enter_context(_bind(settings.api))
+        listener = resources.enter_context(bind_api(settings.api))
         state_file = resources.enter_context(closing(StateFile(Path(settings.storage.directory))))
         link = LoopLink(settings, state_file.state)
         resources.callback(link.kill)
@@ -78,7 +78,7 @@ def running_daemon(config_path: Path, weather: Any = None) -> Iterator[tuple["Se
                 thread.join(0.05)
 
 
-def _bind(api: ApiSettings) -> socket.socket:
+def bind_api(api: ApiSettings) -> socket.socket:
     """Before the slow start, so that a port in use is refused at once."""
     listener = socket.socket(socket.AF_INET6 if ":" in api.host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     try:

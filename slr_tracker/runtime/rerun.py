@@ -75,8 +75,9 @@ class Rerun:
                 if entry.name == "configure" and self._changes:
                     pipeline.configure(merged(pipeline.settings, self._changes))
             elif ours:
-                self.compared.add(ours.as_dict(), theirs := line["sent"])
-                if ours.as_dict()["offset_arcsec"] != theirs["offset_arcsec"] and (sent := _offset(theirs)) is not None:
+                said, theirs = ours.as_dict(), line["sent"]
+                self.compared.add(said, theirs)
+                if said["offset_arcsec"] != theirs["offset_arcsec"] and (sent := _offset(theirs)) is not None:
                     # The frames show a mount that obeyed the recorded offsets, whatever we would send now.
                     pipeline.offsets.overrule(pipeline.timeline.now_s(ours.sent_ns), sent)
                 if ours.frame is not None:
