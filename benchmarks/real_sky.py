@@ -22,7 +22,7 @@ _FRESH_NOISE = 1.5
 
 def slide(field: np.ndarray, hot: np.ndarray, step_px: float, snr: float, rng: np.random.Generator) -> Iterator[Shot]:
     """`hot` is in units of the noise. The target's `snr` counts both the field's noise and the fresh."""
-    own_noise, psf, room_px = whiten(field).noise.noise_adu, Psf.gaussian(3.5), np.array(field.shape[::-1]) - SIZE_PX
+    own_noise, psf, room_px = whiten(field).noise_adu, Psf.gaussian(3.5), np.array(field.shape[::-1]) - SIZE_PX
     noise = own_noise * np.hypot(1, _FRESH_NOISE)
     move_px = np.minimum(step_px * FRAMES * np.array([0.9, 0.44]), 0.8 * room_px)
     for number in range(FRAMES):

@@ -1,7 +1,5 @@
 """Remove the offset that a sensor's readout adds to each row anew in every frame."""
 
-import math
-
 import numpy as np
 
 _SAMPLE_COLUMNS = 64
@@ -18,4 +16,3 @@ def remove_banding(image: np.ndarray) -> None:
     sky = np.abs(image) < 3
     counts = np.maximum(sky.sum(axis=1, dtype=np.float32), 1)
     image -= ((image * sky).sum(axis=1) / (counts + np.float32(1 / variance)))[:, None]
-    image *= np.float32(1 / math.sqrt(1 - min(variance, 0.75)))

@@ -10,7 +10,7 @@ from slr_tracker.detection.evidence import evidence_map
 from slr_tracker.errors import Refusal
 from slr_tracker.imaging.spikes import mend_spikes
 from slr_tracker.imaging.tiles import cut, network_input
-from slr_tracker.imaging.whiten import whiten
+from slr_tracker.imaging.whiten import flatten, normalise
 from slr_tracker.simulation.optics import FWHM_PER_SIGMA, Psf
 from slr_tracker.simulation.scene import Truth
 from slr_tracker.simulation.variety import log_uniform, random_vector
@@ -27,10 +27,11 @@ class Backgrounds:
     def __init__(self, frames: list[np.ndarray], side_px: int) -> None:
         self._side_px, self._skies, widths_px = side_px, [], []
         for pixels in frames:
-            whitened = whiten(pixels)
-            if whitened.noise.blank_share > 0.5 or min(pixels.shape) < 2 * side_px:
+            flat = flatten(pixels)
+            if flat.saturated or np.mean(np.abs(flat.image) > 0) < 0.5 or min(pixels.shape) < 2 * side_px:
                 continue
-            sky, mended = whitened.image, whitened.image.copy()
+            sky = normalise(flat).image
+            mended = sky.copy()
             mend_spikes(mended)
             evidence, excess = evidence_map(mended, _FILTER_PX)
             blobs = find_blobs(evidence, 12, _FILTER_PX, 200)
