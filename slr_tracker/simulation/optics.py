@@ -42,6 +42,10 @@ class Psf:
                 total += share * other_share / area
         return math.sqrt(total)
 
+    def response_along(self, trail_px: tuple[float, float]) -> float:
+        """The same for a trail in a given direction, which matters to a spot that is not round."""
+        return self.response(math.hypot(*trail_px))
+
     def draw(self, light: np.ndarray, x: float, y: float, flux: float, trail_px: tuple[float, float] = (0, 0)) -> None:
         """Add a source that is centred on (x, y) and moves by `trail_px` during the exposure."""
         reach = 5 * max(sigma for _, sigma in self.parts) + 1

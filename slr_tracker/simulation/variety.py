@@ -6,18 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from slr_tracker.simulation.camera import Sensor
+from slr_tracker.simulation.chance import log_uniform as log_uniform
+from slr_tracker.simulation.chance import random_vector as random_vector
+from slr_tracker.simulation.oddities import Plan, with_oddities
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.scene import Satellite, Scene
 from slr_tracker.simulation.sky import Cloud, Laser, Stars
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return math.exp(rng.uniform(math.log(low), math.log(high)))
-
-
-def random_vector(rng: np.random.Generator, length: float) -> tuple[float, float]:
-    angle = rng.uniform(0, 2 * math.pi)
-    return length * math.cos(angle), length * math.sin(angle)
 
 
 def random_psf(rng: np.random.Generator) -> Psf:
@@ -83,8 +77,13 @@ def random_scene(rng: np.random.Generator, shape: tuple[int, int], stars: Stars,
     )
 
 
-def random_pass(rng: np.random.Generator, shape: tuple[int, int], snr: float, interval_s: float, frames: int) -> Scene:
-    """A satellite (none if `snr` is 0) that drifts slowly and stays in view, among stars that drift faster."""
+def random_pass(
+    rng: np.random.Generator, shape: tuple[int, int], snr: float, interval_s: float, frames: int, oddities: bool = True
+) -> Scene:
+    """A satellite (none if `snr` is 0) that drifts slowly and stays in view, among stars that drift faster.
+
+    With `oddities`, about half the passes have some. One that overexposes the satellite raises its `snr`.
+    """
     psf = Psf.moffat(rng.uniform(2.5, 5)) if rng.random() < 0.4 else Psf.gaussian(rng.uniform(2.5, 5))
     drift_px_s = random_vector(rng, log_uniform(rng, 1.2, 30) / interval_s)
     stars = Stars(log_uniform(rng, 150, 1500), log_uniform(rng, 1, 3), drift_px_s, rng.uniform(0.7, 1.2))
@@ -92,4 +91,6 @@ def random_pass(rng: np.random.Generator, shape: tuple[int, int], snr: float, in
     start_px = rng.uniform(0.3, 0.7) * shape[1], rng.uniform(0.3, 0.7) * shape[0]
     step_px = min(rng.uniform(0, 0.5), 0.25 * min(shape) / frames)
     satellites = (Satellite(start_px, random_vector(rng, step_px / interval_s), snr),) if snr else ()
-    return replace(scene, satellites=satellites)
+    scene = replace(scene, satellites=satellites)
+    # A generator of their own leaves the frames of a pass that draws none as they are without.
+    return with_oddities(scene, rng.spawn(1)[0], Plan(interval_s, frames)) if oddities else scene
