@@ -82,36 +82,38 @@ class Camera:
         hot_e = fault_scale_e * 1.5 * rng.uniform(1e-4, 1, len(hot)) ** -0.9
         steady = rng.random(len(hot)) > 0.1
         self._flickering, self._flicker_e = hot[~steady], hot_e[~steady]
-        self._dark_e = np.zeros(shape, np.float32)
-        self._dark_e.put(hot[steady], hot_e[steady])
+        self.dark_e = np.zeros(shape, np.float32)
+        self.dark_e.put(hot[steady], hot_e[steady])
         clustered = steady & (rng.random(len(hot)) < sensor.hot_clusters)
         for step, chance in ((1, 0.7), (shape[1], 0.4), (shape[1] + 1, 0.3)):
             chosen = clustered & (rng.random(len(hot)) < chance)
-            self._dark_e.put(hot[chosen] + step, hot_e[chosen] * rng.uniform(0.1, 1, chosen.sum()), mode="clip")
+            self.dark_e.put(hot[chosen] + step, hot_e[chosen] * rng.uniform(0.1, 1, chosen.sum()), mode="clip")
         for _ in range(sensor.bad_columns):
             first_row = rng.integers(shape[0]) * rng.integers(2)
             level = rng.choice([-1, 1, 1]) * 10 ** rng.uniform(-0.4, 1.3)
-            self._dark_e[first_row:, rng.integers(shape[1])] += level * fault_scale_e
+            self.dark_e[first_row:, rng.integers(shape[1])] += level * fault_scale_e
         if sensor.pattern_e:
-            self._dark_e += np.float32(sensor.pattern_e) * rng.standard_normal(shape, np.float32)
+            self.dark_e += np.float32(sensor.pattern_e) * rng.standard_normal(shape, np.float32)
         if sensor.field_stop:
             self._flat *= sensor.field_stop.transmission(shape)
         self._flat[1::2] *= 1 + sensor.field_mismatch
-        self._glow_e = (fault_scale_e * sensor.glow.light(shape, rng)).astype(np.float32) if sensor.glow else None
+        self.glow_e = (
+            (fault_scale_e * sensor.glow.light(shape, rng)).astype(np.float32) if sensor.glow else np.zeros(())
+        )
         self.last_hits: list[tuple[float, float]] = []
 
     def expose(self, light_e: np.ndarray, time_s: float = 0.0) -> np.ndarray:
         sensor, rng = self.sensor, self._rng
         charge = np.maximum(light_e, 0) * self._flat
-        if self._glow_e is not None:
-            charge += self._glow_e
+        if sensor.glow:
+            charge += self.glow_e
         noise = rng.standard_normal(self.shape, np.float32)
         charge += noise * np.sqrt(charge + np.float32(sensor.read_noise_e**2))
         if sensor.correlation:
             for _ in range(2):
                 charge = charge.T
                 charge[1:-1] += np.float32(sensor.correlation) * (charge[2:] + charge[:-2] - 2 * charge[1:-1])
-        charge += self._dark_e
+        charge += self.dark_e
         charge.flat[self._flickering] += self._flicker_e * rng.integers(2, size=len(self._flickering))
         charge += np.float32(sensor.banding_e) * rng.standard_normal((self.shape[0], 1), np.float32)
         self.last_hits = [self._hit(charge) for _ in range(rng.poisson(sensor.hits_per_frame))]

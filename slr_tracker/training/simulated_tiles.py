@@ -2,13 +2,20 @@
 
 import math
 from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
+from slr_tracker.imaging.spikes import mend_spikes
 from slr_tracker.imaging.tiles import cut, network_input, prepare
-from slr_tracker.simulation.optics import Psf
+from slr_tracker.imaging.whiten import whiten
+from slr_tracker.simulation.camera import Camera
+from slr_tracker.simulation.lookalikes import open_sky
+from slr_tracker.simulation.optics import FWHM_PER_SIGMA, Psf
 from slr_tracker.simulation.scene import Renderer, Satellite, Scene, Truth
 from slr_tracker.simulation.sky import Stars
+from slr_tracker.simulation.stacks import Stack, random_stack
 from slr_tracker.simulation.variety import log_uniform, random_psf, random_scene, random_vector
 
 CLASSES = ("point", "trail")
@@ -20,7 +27,32 @@ LONGEST_POINT_FWHM = 1.5
 """A source that moves further than this many spot widths in one exposure is a trail."""
 FAINTEST_SNR = 3.0
 """Fainter sources are drawn but not labelled: one picture cannot tell them from noise."""
+WIDEST_SIGMA_PX = 2.5
+"""The tracker shrinks a wider blob to this before it asks the network."""
 _SCENE_PX = 128
+_TRACK_SHARE = 0.8
+"""Of the scenes. The rest are crowded single frames, as `detect` meets them."""
+_SIGMAS_PX = 0.9 * 1.4 ** np.arange(9)
+_SCALES = {"text dot": (0, 3), "hot cluster": (0, 2), "column end": (0, 3), "word": (4, 9), "cloud": (4, 9)}
+"""The range of those widths at which a search finds a lookalike, where that is not nearly all."""
+
+
+class TrackTile(NamedTuple):
+    tile: np.ndarray
+    labels: list[list[float]]
+    kind: str
+    """What the tile is centred on: `satellite`, or a lookalike."""
+    snr: float
+    """Of the round Gaussian that matches it best."""
+
+
+class _Sum(NamedTuple):
+    image: np.ndarray
+    snrs: np.ndarray
+    """The image under each of the Gaussian filters."""
+    sources: list[tuple[Truth, float]]
+    """Those that can be seen, brightest first, each with its sigma in pixels."""
+    satellite_scale: int
 
 
 def random_still(rng: np.random.Generator, shape: tuple[int, int]) -> Scene:
@@ -100,11 +132,128 @@ def _peaks(image: np.ndarray, count: int, rng: np.random.Generator) -> list[tupl
     return list(zip(chosen % cells * 16 + column, chosen // cells * 16 + row, strict=True))
 
 
+def track_tiles(rng: np.random.Generator, side_px: int) -> list[TrackTile]:
+    """From one random stack of frames, what the tracker would keep of the things that stay put in it."""
+    stack = random_stack(rng)
+    summed, renderer = _sum(stack, rng)
+    places = [("satellite", source.x, source.y) for source, _ in summed.sources if source.trail_px == (0, 0)]
+    tiles, last_px = [], len(summed.image) - 1
+    for kind, x, y in places + stack.lookalikes(renderer):
+        if not (0 <= x <= last_px and 0 <= y <= last_px):
+            continue
+        column, row, scale = _blob(summed, kind, round(x), round(y), rng)
+        snr = float(summed.snrs[scale, row, column])
+        if kind != "satellite" and snr < 4 and rng.random() < 0.85:
+            continue
+        shrink = max(_SIGMAS_PX[scale] * rng.lognormal(0, 0.15) / WIDEST_SIGMA_PX, 1)
+        place = np.add((column, row), rng.normal(0, 0.6 * shrink, 2))
+        tile, labels = _shrunk(summed, place, round(shrink * side_px), side_px)
+        # The tracker knows the noise only roughly, and less well under a fixed pattern.
+        tile *= rng.lognormal(0, 0.12) * stack.excess_noise ** (0.5 * rng.random())
+        tiles.append(TrackTile(tile, labels, kind, snr))
+    return tiles
+
+
+def _sum(stack: Stack, rng: np.random.Generator) -> tuple[_Sum, Renderer]:
+    scene, depth = stack.scene, math.sqrt(stack.frames)
+    renderer = Renderer(scene, rng)
+    # Faults add up from frame to frame, unless the tracker has learnt them.
+    renderer.camera = Camera(scene.sensor, scene.shape, scene.noise_e * depth ** rng.random(), rng)
+    rendering = renderer.render(0.0)
+    # Each frame is mended on its own, so a warm pixel can survive to stand out in the sum.
+    image = whiten(rendering.pixels).image / np.float32(depth)
+    mend_spikes(image)
+    image *= depth
+    if rng.random() < 0.3:
+        mend_spikes(image)
+    if rng.random() < 0.1:
+        image = np.minimum(image, np.float32(depth * log_uniform(rng, 16, 90)))
+    snrs = _filters(len(image)) @ image @ _filters(len(image))
+
+    own_sigma_px = _sigma_px(scene.satellites[0].psf or scene.psf) if scene.satellites else 1.0
+    is_open, sources = open_sky(scene), []
+    for source in sorted(rendering.satellites + rendering.stars, key=lambda source: -source.snr):
+        pixel, still = _pixel(source, len(image)), source.trail_px == (0, 0)
+        if is_open[pixel] and (not still or snrs[_scale(own_sigma_px)][pixel] > FAINTEST_SNR):
+            sigma_px = own_sigma_px if still else scene.psf.fwhm_px / FWHM_PER_SIGMA
+            sources.append((replace(source, snr=source.snr / stack.excess_noise), sigma_px))
+    return _Sum(image, snrs, sources, _scale(own_sigma_px)), renderer
+
+
+@cache
+def _filters(side_px: int) -> np.ndarray:
+    """For each width, the matrix that applies a Gaussian of unit norm along one axis."""
+    distance, sigmas = np.subtract.outer(*[np.arange(side_px)] * 2), _SIGMAS_PX[:, None, None]
+    return (np.exp(np.maximum(-0.5 * (distance / sigmas) ** 2, -20)) / (np.pi * sigmas**2) ** 0.25).astype(np.float32)
+
+
+def _sigma_px(psf: Psf) -> float:
+    """Of the round Gaussian that matches a spot best."""
+    light, middles = np.zeros((64, 64), np.float32), _filters(64)[:, 32]
+    psf.draw(light, 32, 32, 1)
+    return float(_SIGMAS_PX[(middles @ light * middles).sum(axis=1).argmax()])
+
+
+def _scale(sigma_px: float) -> int:
+    return int(np.abs(np.log(_SIGMAS_PX / sigma_px)).argmin())
+
+
+def _pixel(source: Truth, side_px: int) -> tuple[int, int]:
+    return min(max(round(source.y), 0), side_px - 1), min(max(round(source.x), 0), side_px - 1)
+
+
+def _blob(summed: _Sum, kind: str, column: int, row: int, rng: np.random.Generator) -> tuple[int, int, int]:
+    """The column, row and scale at which a search would report the thing near a place."""
+    scale = summed.satellite_scale if kind == "satellite" else int(rng.integers(*_SCALES.get(kind, (0, 7))))
+    if kind != "satellite" or rng.random() < 0.5:
+        reach = math.ceil(_SIGMAS_PX[scale] * (5 if kind == "sky" else 1))
+        top, left = max(row - reach, 0), max(column - reach, 0)
+        near = summed.snrs[scale, top : row + reach + 1, left : column + reach + 1]
+        down, across = divmod(int(near.argmax()), near.shape[1])
+        row, column = top + down, left + across
+    # Saturation and neighbours make a thing seem wider than it is.
+    wider = summed.snrs[scale : scale + rng.choice([1, 1, 2, 3]), row, column]
+    return column, row, scale + int(np.argmin(np.append(np.diff(wider) > 0, False)))
+
+
+def _shrunk(summed: _Sum, place: np.ndarray, window_px: int, side_px: int) -> tuple[np.ndarray, list[list[float]]]:
+    """The window around a place, averaged down to `side_px` with its noise kept at 1, and its labels."""
+    window, left, top = cut(summed.image, place[0], place[1], window_px)
+    shrink, frame_px, labels = window_px / side_px, len(summed.image), []
+    for source, sigma_px in summed.sources:
+        # Shrinking drowns a narrow source in the noise, or merges it with something brighter.
+        seen_px = max(sigma_px, shrink)
+        kept, snrs = 2 * sigma_px * seen_px / (sigma_px**2 + seen_px**2), summed.snrs[:, *_pixel(source, frame_px)]
+        if seen_px > sigma_px and kept * snrs[_scale(sigma_px)] < 0.5 * snrs[_scale(seen_px)]:
+            continue
+        x, y = (source.x - left + 0.5) / shrink - 0.5, (source.y - top + 0.5) / shrink - 0.5
+        seen = Truth(x, y, kept * source.snr, (source.trail_px[0] / shrink, source.trail_px[1] / shrink))
+        if row := label(seen, FWHM_PER_SIGMA * sigma_px / shrink, 0, 0, (side_px, side_px)):
+            x, y = left + shrink * (row[1] + row[3]) / 2, top + shrink * (row[2] + row[4]) / 2
+            labels += [row] * (0 <= x <= frame_px and 0 <= y <= frame_px)
+    return _averaging(window_px, side_px) @ window @ _averaging(window_px, side_px).T, labels[:MOST_LABELS]
+
+
+@cache
+def _averaging(window_px: int, side_px: int) -> np.ndarray:
+    edges = np.arange(side_px + 1)[:, None] * window_px / side_px
+    shares = np.diff(np.clip(edges - np.arange(window_px), 0, 1), axis=0)
+    return (shares / np.sqrt((shares**2).sum() / side_px)).astype(np.float32)
+
+
+def _stack_tiles(rng: np.random.Generator, side_px: int) -> tuple[np.ndarray, np.ndarray]:
+    tracks = track_tiles(rng, side_px)
+    labels = np.full((len(tracks), MOST_LABELS, 5), -1, np.float32)
+    for track, rows in zip(tracks, labels, strict=True):
+        rows[: len(track.labels)] = np.reshape(track.labels, (-1, 5))
+    return network_input(np.array([track.tile for track in tracks], np.float32).reshape(-1, side_px, side_px)), labels
+
+
 def tile_set(rng: np.random.Generator, side_px: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """`count` tiles and their labels, shuffled so that a batch mixes many scenes."""
     scenes, total = [], 0
     while total < count:
-        scenes.append(scene_tiles(rng, side_px))
+        scenes.append((_stack_tiles if rng.random() < _TRACK_SHARE else scene_tiles)(rng, side_px))
         total += len(scenes[-1][0])
     order = rng.permutation(total)[:count]
     return np.concatenate([tiles for tiles, _ in scenes])[order], np.concatenate([rows for _, rows in scenes])[order]
