@@ -16,7 +16,7 @@ from matplotlib import pyplot
 from slr_tracker import commands
 from slr_tracker.bench.table import table
 from slr_tracker.config.settings import validate
-from slr_tracker.detection.fit import centroid_error_px
+from slr_tracker.detection.spot import centroid_error_px
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.messages import Mode
 from slr_tracker.runtime.assemble import build_pipeline

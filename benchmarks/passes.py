@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slr_tracker.config.settings import Settings
-from slr_tracker.detection.judge import Network
+from slr_tracker.detection.classifier import Network
 from slr_tracker.messages import Frame
 from slr_tracker.runtime.assemble import build_pipeline
 from slr_tracker.simulation.closed_loop import START_NS
@@ -22,7 +22,7 @@ Shot = tuple[np.ndarray, Truth | None]
 
 class Result(NamedTuple):
     held: float
-    """The share of the frames after the first 30 in which the target is placed within 3 px."""
+    """The share of the frames after those given to find it in which the target is placed within 3 px."""
     wrong: int
     """Frames in which it is placed over 5 px from the truth, or where there is none."""
 
@@ -47,9 +47,9 @@ def shots(scene: Scene, rng: np.random.Generator, frames: int) -> Iterator[Shot]
         yield rendering.pixels, next(iter(rendering.satellites), None)
 
 
-def score(follow: Follower, frames: Iterable[Shot]) -> Result:
+def score(follow: Follower, frames: Iterable[Shot], given: int = 30) -> Result:
     misses_px = []
     for pixels, truth in frames:
         place = follow(pixels)
         misses_px.append(math.nan if place is None else math.dist(place, (truth.x, truth.y)) if truth else math.inf)
-    return Result(float(np.mean(np.array(misses_px[30:]) <= 3)), int(np.sum(np.array(misses_px) > 5)))
+    return Result(float(np.mean(np.array(misses_px[given:]) <= 3)), int(np.sum(np.array(misses_px) > 5)))

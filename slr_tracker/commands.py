@@ -71,14 +71,14 @@ def hold(pipeline: Pipeline, now_ns: int) -> None:
 def resume(pipeline: Pipeline, now_ns: int, keep_as_trim: bool = False) -> None:
     pipeline.steering.require_armed()
     if keep_as_trim:
-        tracker = pipeline.tracker
+        tracker, motion = pipeline.tracker, pipeline.controller.motion
         if (
-            pipeline.track.state is not State.LOCKED
+            pipeline.estimate.state is not State.LOCKED
             or pipeline.aim.obstacle
-            or not (tracker and tracker.lock and tracker.view)
+            or not (tracker and tracker.view and motion)
         ):
             raise Refusal("keep_as_trim needs a lock and an aim point, since it makes the target's place the aim")
-        place_px = complex(*(tracker.lock.motion.predict(tracker.view.time_s)[0] - tracker.view.mount_px))
+        place_px = motion.forecast.at(tracker.view.time_s)[0] - tracker.view.mount_px
         pipeline.change({"optics": pipeline.aim.trim_to(pipeline.settings.optics, place_px)})
     arm(pipeline, now_ns)
 
@@ -102,7 +102,7 @@ def zero(pipeline: Pipeline, now_ns: int) -> None:
 
 def scan(pipeline: Pipeline, now_ns: int, pattern: ScanPattern) -> None:
     pipeline.steering.require_armed()
-    if pipeline.track.state is State.LOCKED:
+    if pipeline.estimate.state is State.LOCKED:
         raise Refusal("the target is in view, so there is nothing to scan for")
     pipeline.steering.start(Scan(pattern, pipeline.offsets.commanded_arcsec, pipeline.offsets.settling_s))
 
@@ -118,16 +118,16 @@ def calibrate(pipeline: Pipeline, now_ns: int, current_offset_arcsec: complex | 
     )
     if obstacle := obstacle or (pipeline.aim.mismatch if optics.aim_px else None):
         raise Refusal(obstacle.detail)
-    points = [c.path for c in tracker.search.candidates if c.real and c.path.snr > _LEAST_CALIBRATION_SNR]
-    if not (tracker.lock.presence.usual_snr > _LEAST_CALIBRATION_SNR if tracker.lock else points):
+    spot = None if pipeline.estimate.target else tracker.brightest_still_spot()
+    if (spot[1] if spot else pipeline.estimate.usual_snr) <= _LEAST_CALIBRATION_SNR:
         raise Refusal(
             f"calibration needs a still star or satellite with a signal-to-noise ratio over {_LEAST_CALIBRATION_SNR:g}"
         )
     _tell_offset(pipeline, current_offset_arcsec)
     routine = Calibration(pipeline.offsets.commanded_arcsec, now_s, pipeline.clock.interval_s, tracker.shape)
-    routine.chose_its_spot = not tracker.lock and not tracker.choice.picked
-    if routine.chose_its_spot and tracker.view:
-        tracker.pick(*(max(points, key=lambda path: path.snr).place_px - tracker.view.mount_px).tolist())
+    if spot and not tracker.choice.picked:
+        routine.chose_its_spot = True
+        tracker.pick(spot[0].real, spot[0].imag)
     pipeline.steering.start(routine)
     pipeline.calibration = {"state": "running"}
 
@@ -166,7 +166,7 @@ def recover(pipeline: Pipeline, now_ns: int) -> None:
 
 def _tracker(pipeline: Pipeline, x: float = 0, y: float = 0) -> Tracker:
     tracker = pipeline.tracker
-    if tracker is None or pipeline.track.state is State.NO_FRAMES:
+    if tracker is None or pipeline.estimate.state is State.NO_FRAMES:
         raise Refusal("no frames are coming")
     if not (-0.5 <= x <= tracker.shape[1] - 0.5 and -0.5 <= y <= tracker.shape[0] - 0.5):
         raise Refusal(f"({x:g}, {y:g}) lies outside the frame of {tracker.shape[1]} x {tracker.shape[0]} px")

@@ -50,7 +50,8 @@ FIELDS: dict[str, tuple[Json, str]] = {
     "target": (
         _or_null(_numbers(*Target._fields)),
         "`null` unless `locked` or `coasting`. `sigma_px` is the uncertainty per axis, `snr` the matched-filter "
-        "signal-to-noise ratio of one frame, and `score` the network's.",
+        "signal-to-noise ratio of one frame, `score` the network's, and `age_s` how long before that frame the "
+        "target was last seen.",
     ),
     "aim_px": (
         _or_null(_numbers("x", "y")),

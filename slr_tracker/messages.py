@@ -128,6 +128,7 @@ class Target(NamedTuple):
     sigma_px: float
     snr: float
     score: float
+    age_s: float = 0.0
 
 
 class Message(NamedTuple):

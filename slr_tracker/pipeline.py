@@ -3,13 +3,11 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from slr_tracker.config.settings import Settings, merged
-from slr_tracker.detection.judge import Network
+from slr_tracker.detection.classifier import Network
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.aim import Aim, missing_calibration
-from slr_tracker.guidance.calibration import Calibration
+from slr_tracker.guidance.calibration import BLIND_STEP_PX, Calibration
 from slr_tracker.guidance.control import Controller, Sighting
 from slr_tracker.guidance.limits import Limits
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
@@ -23,11 +21,11 @@ from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.messages import Frame, Message, Mode, Obstacle, Reason, State
 from slr_tracker.orbits.ephemeris import Look
 from slr_tracker.tracking.choice import NO_TARGET, Choice
-from slr_tracker.tracking.tracker import Track, Tracker
-from slr_tracker.tracking.view import View
+from slr_tracker.tracking.tracker import Tracker
+from slr_tracker.tracking.view import Estimate, View
 
 SMALLEST_SIDE_PX, LARGEST_FRAME_PX = 16, 64_000_000
-_NO_FRAMES = Track(State.NO_FRAMES, None, Obstacle(Reason.NO_FRAMES, "no frames are coming"))
+_NO_FRAMES = Estimate(State.NO_FRAMES, Obstacle(Reason.NO_FRAMES, "no frames are coming"))
 _IN_SHADOW = Obstacle(Reason.NO_TARGET, "the satellite is in Earth's shadow")
 _STOPPING = Obstacle(Reason.STOPPING, "the daemon is stopping")
 
@@ -55,12 +53,12 @@ class Pipeline:
         self.controller = Controller(self.offsets, mount_follows)
         self.steering = Steering(self.offsets, Limits.for_target(settings.guidance, []))
         self.tracker: Tracker | None = None
-        self.track = _NO_FRAMES
+        self.estimate = _NO_FRAMES
         self.unsaved: dict[str, Any] = {}
         """Changes that the pipeline has made to its own settings, for whoever keeps the file."""
         self.calibration: dict[str, Any] | None = None
         """How the newest calibration went."""
-        self._seq, self._observed_s = 0, -math.inf
+        self._seq, self._observed_s, self._learnt_s = 0, -math.inf, -math.inf
         self._unanswered: tuple[int, int, str] | None = None
         self.time_obstacle: Obstacle | None = None
         self._decision = Decision(None)
@@ -104,40 +102,37 @@ class Pipeline:
         view = View(
             pixels=frame.pixels,
             time_s=time_s,
+            exposure_s=frame.exposure_s,
             interval_s=self.clock.interval_s,
-            mount_px=np.array((mount_px.real, mount_px.imag)),
-            mount_doubt_px=doubt_px,
-            mount_slack_px=slack_px,
-            stepping=calibration is not None,
+            mount_px=mount_px,
+            mount_sigma_px=doubt_px,
+            untried_px=BLIND_STEP_PX if calibration else slack_px,
             arcsec_per_px=scale.arcsec_per_px if scale else None,
-            axis1=scale.to_px(1 + 0j) if scale else 1,
             star_drift_px_s=scale.to_px(look.star_drift_arcsec_s) if scale and look else None,
         )
-        self.track = self.tracker.step(view)
+        self.estimate = self.tracker.step(view)
         self._unanswered = frame.number, exposed_ns, time_source
-        self._react(sighting, view, now_ns)
+        self._react(sighting, now_ns)
 
-    def _react(self, sighting: Sighting, view: View, now_ns: int) -> None:
-        assert self.tracker is not None
-        lock, steering = self.tracker.lock, self.steering
+    def _react(self, sighting: Sighting, now_ns: int) -> None:
+        measurement, steering = self.estimate.measurement, self.steering
         guiding = steering.mode is Mode.GUIDE and self._decision.obstacle is None
         # While the mount drops the offset of the pass before, the error grows through no fault of the calibration.
         guiding &= sighting.time_s > steering.cleared_s + 2 * self.offsets.settling_s
         limited, largest_arcsec = self._decision.limited == "total", self.settings.guidance.largest_step_arcsec
-        if alarm := self.controller.observe(self.track, lock, guiding, limited, largest_arcsec):
+        if alarm := self.controller.observe(self.estimate, self.clock.interval_s, guiding, limited, largest_arcsec):
             if alarm.reason is Reason.STEP:
                 steering.hold(alarm)
             else:
                 self.controller.proof = Proof()
                 steering.disarm(alarm)
-        if not lock or not lock.measurement or self.time_obstacle:
+        if not measurement or self.time_obstacle:
             return
         if isinstance(steering.routine, Calibration):
             pointing_deg = self.pointing_deg(sighting.look, sighting.time_s)
             turn_deg = field_turn_deg(self.settings.optics, pointing_deg)
             if not isinstance(turn_deg, Obstacle):
-                place_px = complex(*(lock.measurement.place_px - view.mount_px))
-                steering.routine.see(sighting.time_s, sighting.exposure_s, place_px, turn_deg)
+                steering.routine.see(sighting.time_s, sighting.exposure_s, measurement.place_px, turn_deg)
         elif steering.mode is Mode.SCAN:
             steering.arm()
         elif sighting.scale and not self.aim.obstacle:
@@ -147,7 +142,7 @@ class Pipeline:
         """The answer to the frame just observed or, if that has had its answer, a heartbeat."""
         now_s, mount = self.timeline.now_s(now_ns), self.settings.mount
         if self._unanswered is None and now_s - self._observed_s > self.clock.patience_s:
-            self.track = _NO_FRAMES
+            self.estimate = _NO_FRAMES
         interval_s = min(self.clock.interval_s, HEARTBEAT_S)
         look = self.passes.look(now_ns + round(self.controller.lead_s(interval_s) * 1e9))
         along = look.rate_arcsec_s / abs(look.rate_arcsec_s) if look else 1
@@ -165,7 +160,7 @@ class Pipeline:
         if obstacle:
             details = dict.fromkeys(each.detail for each in (obstacle, *self._frame_obstacles(look)))
             obstacle = Obstacle(obstacle.reason, ". ".join(details))
-        if not obstacle and self.steering.mode is Mode.GUIDE and not all(self.controller.proof.proven):
+        if not obstacle and self.steering.mode is Mode.GUIDE and not self.controller.is_proven:
             limited = limited or "unproven"
 
         offset = self.offsets.commanded_arcsec if self.steering.offset_known else None
@@ -182,14 +177,14 @@ class Pipeline:
             seq=self._seq,
             sent_ns=now_ns,
             expires_ns=now_ns + round(max(self.clock.patience_s, 2.5 * HEARTBEAT_S) * 1e9),
-            state=self.track.state,
+            state=self.estimate.state,
             mode=self.steering.mode,
             obstacle=obstacle,
             pass_id=self.passes.pass_id,
             target_id=self.passes.target_id,
             frame=frame,
             exposed_ns=exposed_ns,
-            target=self.track.target,
+            target=self.estimate.target,
             aim_px=self.aim.place_px,
             offset_arcsec=offset,
             along_track=along_track,
@@ -199,29 +194,33 @@ class Pipeline:
 
     def _frame_obstacles(self, look: Look | None) -> list[Obstacle]:
         """What keeps the newest frame from being steered on, whether armed or not."""
-        seen = _IN_SHADOW if self.track.obstacle == NO_TARGET and look and not look.sunlit else self.track.obstacle
-        obstacles = [seen] if self.track.state is State.NO_FRAMES else [self.time_obstacle, self.aim.obstacle, seen]
+        seen = (
+            _IN_SHADOW if self.estimate.obstacle == NO_TARGET and look and not look.sunlit else self.estimate.obstacle
+        )
+        obstacles = [seen] if self.estimate.state is State.NO_FRAMES else [self.time_obstacle, self.aim.obstacle, seen]
         return [obstacle for obstacle in obstacles if obstacle]
 
     def _guide(self, now_ns: int, now_s: float, interval_s: float, look: Look | None) -> complex | Obstacle:
-        obstacle, lock = next(iter(self._frame_obstacles(look)), None), self.tracker.lock if self.tracker else None
+        obstacle = next(iter(self._frame_obstacles(look)), None)
         if not obstacle and now_s - self._observed_s > self.clock.patience_s:
             obstacle = Obstacle(Reason.STALE, f"the frame took {now_s - self._observed_s:.2f} s to work on")
-        if not obstacle and lock and self.controller.ready:
+        if not obstacle and self.estimate.target and self.controller.ready:
             stray_arcsec = self.station.shortfall_arcsec + (self.station.manual_arcsec or 0)
-            return self.controller.wanted_arcsec(lock, now_s, interval_s, look, stray_arcsec)
+            return self.controller.wanted_arcsec(now_s, interval_s, look, stray_arcsec)
         remembered = self.passes.remembered_arcsec(now_ns)
-        if remembered is not None and self.track.state is State.SEARCHING and not self.time_obstacle:
+        if remembered is not None and self.estimate.state is State.SEARCHING and not self.time_obstacle:
             return remembered
         return obstacle or Obstacle(Reason.NO_TARGET, "waiting for the next frame")
 
     def catch_up(self) -> None:
         """The work that can wait until the message has gone."""
-        tracker, target, steering = self.tracker, self.track.target, self.steering
+        tracker, target, steering = self.tracker, self.estimate.target, self.steering
         if tracker and tracker.view:
-            # A station that reports where the mount is leaves nothing to be learnt.
-            if tracker.catch_up() and tracker.lock and steering.mode is Mode.GUIDE and not self.station.reports_motion:
-                self.controller.learn_mount(tracker.lock, self.settings.mount.delay_s)
+            tracker.catch_up()
+            if tracker.survey.time_s == tracker.view.time_s > self._learnt_s:
+                # A station that reports where the mount is leaves nothing of it to be learnt.
+                self._learnt_s, unreported = tracker.view.time_s, not self.station.reports_motion
+                self.controller.learn(steering.mode is Mode.GUIDE and unreported, self.settings.mount.delay_s)
             if self.settings.optics.aim == "beam":
                 satellite_px = complex(target.x, target.y) if target else None
                 self.aim.beam.add(tracker.view.pixels, tracker.view.time_s, self.aim.fixed_px, satellite_px)
@@ -233,7 +232,7 @@ class Pipeline:
 
     def _store(self, calibration: Calibration) -> None:
         if self.tracker:
-            # Its filter has taken our steps for the target's own.
+            # Its filters have taken our steps for the target's own.
             self.tracker.restart()
             self.controller.forget_frame()
             if calibration.chose_its_spot:
@@ -256,8 +255,8 @@ class Pipeline:
         if self.tracker:
             self.tracker.restart()
             self.tracker.choice = Choice()
-        if self.track.state is not State.NO_FRAMES:
-            self.track = Track(State.SEARCHING, None, NO_TARGET)
+        if self.estimate.state is not State.NO_FRAMES:
+            self.estimate = Estimate(State.SEARCHING, NO_TARGET)
         self.controller.forget_frame()
 
     def change(self, changes: dict[str, dict[str, Any]]) -> None:

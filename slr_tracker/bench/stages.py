@@ -12,9 +12,7 @@ from unittest import mock
 from slr_tracker import commands
 from slr_tracker.bench.table import spread_ms, table
 from slr_tracker.config.settings import Settings, validate
-from slr_tracker.detection.history import FrameHistory
-from slr_tracker.detection.stack import EvidenceStack
-from slr_tracker.imaging.defects import Defects
+from slr_tracker.imaging.sensor import SensorModel
 from slr_tracker.messages import Frame, State
 from slr_tracker.runtime.assemble import build_pipeline, load_station_network
 from slr_tracker.runtime.model import OnnxNetwork
@@ -22,18 +20,19 @@ from slr_tracker.runtime.warm_up import warm_up
 from slr_tracker.simulation.closed_loop import START_NS
 from slr_tracker.simulation.quick_sky import QuickSky
 from slr_tracker.tracking import survey
-from slr_tracker.tracking.star_field import StarField
+from slr_tracker.tracking.faint_search import FaintSearch
+from slr_tracker.tracking.table import Table
 
 _SKIES = {"sparse": 30, "crowded": 600}
 _SETTLE_FRAMES = 36
 _STAGES: dict[str, list[tuple[Any, str]]] = {
-    "Whiten": [(survey, "whiten")],
-    "Mend": [(survey, "remove_banding"), (survey, "mend_spikes"), (Defects, "learn")],
-    "Filter": [(survey, "evidence_map"), (survey, "find_blobs")],
+    "Clean": [(SensorModel, "clean")],
+    "Sensor": [(SensorModel, "learn")],
+    "Blobs": [(survey, "filter_octaves"), (survey, "find_blobs")],
+    "Stars": [(survey.Survey, "_follow_stars")],
+    "Tracks": [(survey, "advance"), (Table, "take_up"), (Table, "prune")],
+    "Stack": [(FaintSearch, "add"), (FaintSearch, "take_up")],
     "Network": [(OnnxNetwork, "__call__")],
-    "Stars": [(StarField, "update"), (StarField, "recall")],
-    "Stack": [(EvidenceStack, "add"), (EvidenceStack, "propose"), (FrameHistory, "add")],
-    "Paths": [(FrameHistory, "fit")],
 }
 
 

@@ -41,7 +41,7 @@ def _load(path: Path) -> tuple[Settings, dict[str, Any]]:
     absolute: dict[str, dict[str, str]] = {}
     model_file = [("detector", "model")] if settings.detector.model.lower().endswith(".onnx") else []
     for section, key in [marked[:2] for marked in every_key("path")] + model_file:
-        if value := getattr(getattr(settings, section), key):
+        if isinstance(value := getattr(getattr(settings, section), key), str):
             absolute.setdefault(section, {})[key] = str(path.absolute().parent / os.path.expanduser(value))  # noqa: PTH111
     return merged(settings, absolute), values
 

@@ -46,6 +46,19 @@ def _check_matrix(matrix: "tuple[Pair, Pair]") -> "tuple[Pair, Pair]":
     return matrix
 
 
+def _check_mask(mask: Any) -> Any:
+    if isinstance(mask, str):
+        return mask
+    rectangles = [mask] if isinstance(mask, list | tuple) and mask and isinstance(mask[0], int | float) else mask
+    try:
+        checked = tuple((left, top, right, bottom) for left, top, right, bottom in rectangles)
+        if all(0 <= left <= right and 0 <= top <= bottom for left, top, right, bottom in checked):
+            return tuple(tuple(round(edge) for edge in rectangle) for rectangle in checked)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError("should be a picture's path, or rectangles [left, top, right, bottom] such as [[0, 0, 199, 23]]")
+
+
 Number = Annotated[float, Strict()]
 _Coordinate = Annotated[Number, Field(ge=-1e6, le=1e6)]
 Pair = tuple[_Coordinate, _Coordinate]
@@ -55,6 +68,7 @@ Limit = Annotated[float, Strict(), Field(ge=0.1, le=36000)]
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 Address = Annotated[str, AfterValidator(_check_address)]
 FilePath = Annotated[str, Field(min_length=1, pattern=r"^[^\x00-\x1f]*$")]
+Mask = Annotated[FilePath | tuple[tuple[Place, Place, Place, Place], ...], BeforeValidator(_check_mask)]
 Host = Annotated[str, AfterValidator(_check_host)]
 Matrix = Annotated[tuple[Pair, Pair], AfterValidator(_check_matrix)]
 Secret = Annotated[SecretStr, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]

@@ -13,6 +13,7 @@ from slr_tracker.config.kinds import (
     FilePath,
     Host,
     Limit,
+    Mask,
     Matrix,
     Name,
     Number,
@@ -78,6 +79,12 @@ class CameraSettings(Section):
     )
     dark: FilePath | None = key(None, "A dark frame of the camera's size.", path=True)
     flat: FilePath | None = key(None, "A flat frame, with its own dark taken off.", path=True)
+    mask: Mask | None = key(
+        None,
+        "What is never sky: rectangles `[[left, top, right, bottom], …]` in pixels of the frames, edges included, or a "
+        "picture of their size that is black where there is sky. It helps, and is never needed for safety.",
+        path=True,
+    )
 
 
 class DetectorSettings(Section):
@@ -86,18 +93,18 @@ class DetectorSettings(Section):
         "auto", "CUDA if it works, else the CPU. `cuda` is an error where there is none. Or `cpu`.", fixed=True
     )
     sweep: bool = key(False, "While searching, also run the network over the whole frame. Meant for a GPU.")
-    min_score: Number = key(0.4, "To list a detection. A new lock needs its cube root.", gt=0, lt=1)
+    min_score: Number = key(0.4, "To list a detection.", gt=0, lt=1)
 
 
 class TrackingSettings(Section):
     coast_s: Number = key(
         5.0,
-        "How long to predict an unseen target; at least 2.5 frame intervals, and at most 8 for one seen in under 8 "
-        "frames.",
+        "How long to predict an unseen target; at least 2.5 frame intervals, and at most twice as long as it has been "
+        "seen, or 8 intervals.",
         ge=0,
         le=600,
     )
-    false_locks_per_hour: Number = key(0.01, "From noise alone. Sets the detection threshold.", ge=1e-9, le=1000)
+    false_locks_per_hour: Number = key(0.01, "Sets the odds that a track must reach to be locked.", ge=1e-9, le=1000)
 
 
 class OpticsSettings(Section):

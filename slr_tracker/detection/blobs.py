@@ -1,59 +1,88 @@
-"""Turn a map of evidence into a list of blobs, each with a place and a rough shape."""
+"""The full-frame detector: matched filters an octave apart, and the blobs that they show."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numba import njit
 
-_LARGEST_PX = 4000
-_VOUCHED_SHARE = 0.7
+from slr_tracker.detection.spot import FOOTPRINT, NARROWEST_PX, glare
+from slr_tracker.imaging.whiten import spread
+
+BLOB = np.dtype([*FOOTPRINT.descr, ("width_px", "f8")])
+FINEST_PX, OCTAVES = 1.2, 4
+_LARGEST_BINS = 1500
+_LARGEST_EXCESS = 2.5
+"""In the finest octave: that of pixels which all move together."""
 # A Gaussian cut at half height, and weighted by what is left, has 0.217 of its variance.
-# Taking away the surroundings narrows it by a further sixth.
-_CUT_VARIANCE = 0.18
+# Taking away the surroundings narrows it further.
+_CUT_VARIANCE = 0.19
 
 
-@dataclass(frozen=True)
-class Blobs:
-    """Brightest first."""
-
-    places_px: np.ndarray
-    """(n, 2) as x, y"""
-    snr: np.ndarray
-    width_px: np.ndarray
-    """Gaussian sigma across the blob."""
-    trail_px: np.ndarray
-    """(n, 2): from one end to the other, with an arbitrary sign. Short for a point."""
-
-    def __len__(self) -> int:
-        return len(self.snr)
-
-    def __getitem__(self, which: np.ndarray | slice) -> "Blobs":
-        return Blobs(self.places_px[which], self.snr[which], self.width_px[which], self.trail_px[which])
+class Octave(NamedTuple):
+    image: np.ndarray
+    """Whitened, and binned by a power of two."""
+    evidence: np.ndarray
+    """The matched filter's signal at each of its pixels."""
+    excess: float
+    """How much noisier that is from frame to frame than independent pixels would make it, as after demosaicing."""
+    roughness: float
+    """The same from place to place, to which cloud, text and the beam add."""
+    sample: np.ndarray
 
 
-def find_blobs(
-    evidence: np.ndarray, least_snr: float, filter_width_px: float, most: int, vouched_px: np.ndarray | None = None
-) -> Blobs:
-    """Each peak with all that is above half its height, so that a trail is one blob, not a row of peaks.
+def matched(image: np.ndarray, width_px: float) -> np.ndarray:
+    """The filtered picture. Its noise is 1 if the pixels are whitened and independent."""
+    bell = cv2.getGaussianKernel(2 * math.ceil(2.4 * width_px) + 1, width_px, cv2.CV_32F)
+    # Taking away the surroundings costs 3% of the signal, and removes what is left of the sky.
+    side_px = 2 * math.ceil(7 * width_px) + 1
+    scale = 1 / math.sqrt(float(np.vdot(bell, bell)) ** 2 - 1 / side_px**2)
+    rest = cv2.subtract(image, cv2.blur(image, (side_px, side_px)))
+    return cv2.sepFilter2D(rest, -1, bell * np.float32(scale), bell, borderType=cv2.BORDER_CONSTANT)
 
-    A peak within 2 px of one of `vouched_px` may be fainter.
-    """
-    peaks = find_peaks(evidence, least_snr if vouched_px is None else _VOUCHED_SHARE * least_snr)
-    if vouched_px is not None:
-        near = np.rint(vouched_px[:, 1]) * evidence.shape[1] + np.rint(vouched_px[:, 0])
-        around = np.add.outer(np.arange(-2, 3) * evidence.shape[1], np.arange(-2, 3))
-        peaks = peaks[(evidence.take(peaks) > least_snr) | np.isin(peaks, np.add.outer(near, around))]
-    snr, x, y, xx, yy, xy = _flood(evidence, peaks, most).T
-    mean, difference = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
-    width_px = np.sqrt(np.maximum((mean - difference) / _CUT_VARIANCE - filter_width_px**2, 0.25))
-    angle = 0.5 * np.arctan2(2 * xy, xx - yy)
-    trail_px = np.sqrt(12 * 2 * difference)[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
-    return Blobs(np.column_stack([x, y]), snr, width_px, trail_px)
+
+def binned(image: np.ndarray) -> np.ndarray:
+    """Two by two, and still whitened."""
+    rows, columns = image.shape[0] // 2, image.shape[1] // 2
+    return 2 * cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
+
+
+def filter_octaves(image: np.ndarray, before: Sequence[Octave] = ()) -> list[Octave]:
+    """`before` are those of the frame before."""
+    octaves: list[Octave] = []
+    while len(octaves) < OCTAVES and (not octaves or min(image.shape) >= 16):
+        image, n = binned(image) if octaves else image, len(octaves)
+        evidence, step = matched(image, FINEST_PX), max(round(math.sqrt(image.size / 4000)), 1)
+        # What the camera does not see is exactly 0, and is no sample of the noise.
+        sample, seen = evidence[::step, ::step].copy(), image[::step, ::step] != 0
+        # In a coarse picture of few pixels, one wide spot would pass for roughness.
+        most = octaves[-1].roughness * (1.3 + sample.size / 1000) if octaves else _LARGEST_EXCESS
+        roughness = min(max(spread(sample[seen]), 1.0), most)
+        excess = min(roughness, 1.3 * octaves[-1].excess) if octaves else roughness
+        if n < len(before) and before[n].sample.shape == sample.shape:
+            passing = max(spread((sample - before[n].sample)[seen]) / math.sqrt(2), 1.0)
+            excess = min(passing, excess)
+        octaves.append(Octave(image, evidence, excess, roughness, sample))
+    return octaves
+
+
+def find_blobs(octaves: list[Octave], least_snr: float, most: int) -> np.ndarray:
+    """Each source once, at the octave that shows it best. Brightest first; `id` is the octave."""
+    found = np.zeros(most * len(octaves), BLOB)
+    count = 0
+    for octave, (_, evidence, _, roughness, _) in enumerate(octaves):
+        count += _flood(evidence, find_peaks(evidence, least_snr * roughness), octave, found[count : count + most])
+    found = found.take(np.argsort(-found["snr"][:count], kind="stable"))
+    found = found.compress(_distinct(found))[:most]
+    found["snr"] /= np.array([octave.excess for octave in octaves])[found["id"]]
+    return found
 
 
 def find_peaks(image: np.ndarray, least: float) -> np.ndarray:
     """Flat indices of the local maxima above `least`, highest first. The outermost pixels do not count."""
-    index = _maxima(image, np.flatnonzero(image > image.dtype.type(min(least, 32767))))
+    index = _maxima(image, np.flatnonzero(image > np.float32(least)))
     return index[np.argsort(-image.take(index), kind="stable")]
 
 
@@ -71,37 +100,53 @@ def _maxima(image: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def _flood(evidence: np.ndarray, peaks: np.ndarray, most: int) -> np.ndarray:
-    """Rows of peak, x, y and second moments. A peak joined to a higher one above its half height is left out."""
-    height, width = evidence.shape
-    owner = np.zeros((height, width), np.uint16)
-    queue = np.empty((_LARGEST_PX + 4, 2), np.int64)
-    rows, count = np.empty((most, 6)), 0
+def _flood(evidence: np.ndarray, peaks: np.ndarray, octave: int, blobs: np.ndarray) -> int:
+    """Describe each peak with all that is above half its height, so that a trail or a ring is one blob.
+
+    A peak that is joined to a higher one is left out. Returns how many of `blobs` have been filled.
+    """
+    (height, width), bin_px, count = evidence.shape, 2**octave, 0
+    owner, queue = np.zeros((height, width), np.uint16), np.empty((_LARGEST_BINS + 4, 2), np.int64)
     for number in range(min(len(peaks), 65000)):
         top, left = divmod(peaks[number], width)
-        if count == most:
-            break
-        if owner[top, left]:
+        if owner[top, left] or count == len(blobs):
             continue
         half, alone, taken, queued = evidence[top, left] / 2, True, 0, 1
         queue[0, 0], queue[0, 1], owner[top, left] = top, left, number + 1
-        total = x = y = xx = yy = xy = 0.0
-        while taken < queued < _LARGEST_PX:
+        total, mean, square, skew = 0.0, 0j, 0.0, 0j
+        while taken < queued < _LARGEST_BINS:
             row, column = queue[taken, 0], queue[taken, 1]
-            taken += 1
-            weight, dx, dy = evidence[row, column] - half, column - left, row - top
-            total, x, y = total + weight, x + weight * dx, y + weight * dy
-            xx, yy, xy = xx + weight * dx * dx, yy + weight * dy * dy, xy + weight * dx * dy
+            weight, away, taken = evidence[row, column] - half, complex(column - left, row - top), taken + 1
+            total, mean = total + weight, mean + weight * away
+            square, skew = square + weight * (away.real**2 + away.imag**2), skew + weight * away * away
             for j, i in ((row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)):
                 if 0 <= j < height and 0 <= i < width and evidence[j, i] > half:
                     if owner[j, i] == 0:
                         queue[queued, 0], queue[queued, 1], owner[j, i] = j, i, number + 1
                         queued += 1
-                    elif owner[j, i] != number + 1:
-                        alone = False
+                    alone &= owner[j, i] == number + 1
         if alone:
-            x, y = x / total, y / total
-            rows[count, 0], rows[count, 1], rows[count, 2] = 2 * half, left + x, top + y
-            rows[count, 3], rows[count, 4], rows[count, 5] = xx / total - x * x, yy / total - y * y, xy / total - x * y
-            count += 1
-    return rows[:count]
+            mean, blob, count = mean / total, blobs[count], count + 1
+            square, skew = square / total - abs(mean) ** 2, skew / total - mean * mean
+            blob["id"], blob["snr"] = octave, 2 * half
+            blob["place_px"] = (complex(left, top) + mean + (0.5 + 0.5j)) * bin_px - (0.5 + 0.5j)
+            across = math.sqrt(max((square - abs(skew)) / 2 / _CUT_VARIANCE - FINEST_PX**2, NARROWEST_PX**2))
+            along = math.sqrt(max((square + abs(skew)) / 2 / _CUT_VARIANCE - FINEST_PX**2, NARROWEST_PX**2))
+            blob["across_px"], blob["trail_px"] = across * bin_px, np.sqrt(12 * skew) * bin_px
+            blob["width_px"] = min(math.sqrt(across * along), 1.6 * FINEST_PX) * bin_px
+    return count
+
+
+@njit(cache=True)
+def _distinct(blobs: np.ndarray) -> np.ndarray:
+    """Which blobs are more than a part of a brighter one, or the same one in another octave."""
+    kept, count = np.empty(len(blobs), np.int64), 0
+    distinct = np.ones(len(blobs), np.bool_)
+    for n in range(len(blobs)):
+        place_px, filter_px = blobs[n]["place_px"], FINEST_PX * 2.0 ** blobs[n]["id"]
+        for k in range(count):
+            if blobs[n]["snr"] < 2.5 * glare(blobs[kept[k]], place_px, filter_px):
+                distinct[n] = False
+                break
+        kept[count], count = n, count + distinct[n]
+    return distinct

@@ -1,4 +1,4 @@
-"""Track before detect: add up the evidence of recent frames along every slow path, and propose the best."""
+"""Shift and add: propose straight, slow paths along which many frames together show a spot."""
 
 import math
 from collections import deque
@@ -9,153 +9,131 @@ import cv2
 import numpy as np
 from numba import njit
 
-from slr_tracker.detection.blobs import find_peaks
-from slr_tracker.detection.evidence import spread
+from slr_tracker.detection.blobs import Octave, binned, find_peaks, matched
+from slr_tracker.imaging.whiten import spread
 
-DEPTH_FRAMES = 32
-FASTEST_PX_PER_FRAME = 0.55
-BLOB_SNR = 5.0
-"""What is brighter than this is found in single frames, and kept out of the sum."""
-_BLOCK_FRAMES = 4
-"""So few frames are added without allowing for drift, which leaves a quarter of the work."""
-_BIN_PX = 2
-_PATH_STEP_PX = 4.0
-_CLIP, _LEVELS = 3.9, 8
-_DISTRICT_BINS = 12
+_BLOCK_FRAMES = (4, 16)
+"""Frames are added up in blocks, without a shift. The longer blocks reach fainter and slower targets."""
+_BLOCKS = 8
+_FASTEST_BINS_PER_FRAME, _LONGEST_PATH_BINS, _PATH_STEP_BINS = 0.28, 7.5, 1.4
+_MASKED_SNR, _PIXEL_CLIP = 5.5, 3.5
+_LEVELS, _CLIP = 64, 12
+_MOST_PROPOSALS = 6
 _CHUNK = 4096
 
 
 class Proposal(NamedTuple):
-    place_px: np.ndarray
-    """In the newest frame."""
-    velocity_px_s: np.ndarray
-    frames: int
-    significance: float
-
-
-class _Entry(NamedTuple):
+    place_px: complex
+    """Mount-compensated, at `time_s`."""
+    velocity_px_s: complex
     time_s: float
-    mount_px: np.ndarray
+    span_s: float
+    snr: float
+    """Of one frame."""
+    trials: float
+    """How many places and velocities a second are tried to find it."""
 
 
-class EvidenceStack:
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._shape = ((shape[0] + 1) // _BIN_PX, (shape[1] + 1) // _BIN_PX)
-        size = self._shape[0] * self._shape[1]
-        self._maps = np.zeros((_BLOCK_FRAMES, size), np.int8)
-        self._blocks = np.zeros((DEPTH_FRAMES, size), np.int8)
-        """Each is the sum of the maps that end with its frame."""
-        self._entries: deque[_Entry] = deque(maxlen=DEPTH_FRAMES)
-        self._count = 0
-        self.persistence = 0.0
-        """The correlation of empty sky between frames: fixed patterns add up like a still satellite."""
+class _Block(NamedTuple):
+    evidence: np.ndarray
+    time_s: float
+    origin_px: complex
 
-    def add(self, evidence: np.ndarray, time_s: float, mount_px: np.ndarray) -> None:
-        """`mount_px` is how far the mount's offset has moved the picture: still place = pixel + mount_px."""
-        levels, bright = self._maps[self._count % _BLOCK_FRAMES].reshape(self._shape), np.empty(self._shape, np.uint8)
-        _quantise(evidence, levels, bright)
-        levels *= cv2.dilate(bright, np.ones((5, 5), np.uint8)) == 0
-        self._entries.appendleft(_Entry(time_s, mount_px))
-        ages = np.arange(min(len(self._entries), _BLOCK_FRAMES))
-        slots, shifts = (self._count - ages) % _BLOCK_FRAMES, self._shifts(ages, np.zeros((1, 2)))
-        self._blocks[self._count % DEPTH_FRAMES] = _best_sum(self._maps, slots, shifts, 0, levels.size)
-        self._count += 1
 
-    def propose(self, least: float, most: int) -> list[Proposal]:
-        """Paths whose sum is at least `least` times its noise. Deep sums cover a quarter of the frame each call."""
-        available = math.ceil(len(self._entries) / _BLOCK_FRAMES)
-        height = self._shape[0]
-        quarter = self._count % 4
-        band = (max(quarter * height // 4 - 1, 0), min((quarter + 1) * height // 4 + 1, height))
+class Stack:
+    def __init__(self, width_px: float) -> None:
+        self.width_px, self._bin_px = width_px, 2 ** max(round(math.log2(width_px / 0.8)), 1)
+        self._blocks = [deque[_Block](maxlen=_BLOCKS) for _ in _BLOCK_FRAMES]
+        self._open: list[list[_Block]] = [[] for _ in _BLOCK_FRAMES]
+
+    def add(self, octave: Octave, time_s: float, origin_px: complex) -> list[Proposal]:
+        """Takes the frame binned by two, whose first pixel lies at `origin_px` in mount-compensated coordinates."""
+        bright = cv2.dilate(
+            (octave.evidence > _MASKED_SNR * octave.roughness).view(np.uint8), np.ones((5, 5), np.uint8)
+        )
+        image = octave.image.clip(-_PIXEL_CLIP * octave.excess, _PIXEL_CLIP * octave.excess)
+        image[bright.view(bool)] = 0
+        for _ in range(round(math.log2(self._bin_px)) - 1):
+            image = binned(image) if min(image.shape) > 1 else image
         proposals = []
-        for blocks in sorted({min(depth, available) for depth in (2, 4, 8)} - {0, 1}):
-            proposals += self._search(blocks, band if blocks > 3 else (0, height), least, most)
-        return sorted(proposals, key=lambda proposal: -proposal.significance)[:most]
-
-    def _search(self, blocks: int, rows: tuple[int, int], least: float, most: int) -> list[Proposal]:
-        ages, width = np.arange(blocks) * _BLOCK_FRAMES, self._shape[1]
-        frames = min(blocks * _BLOCK_FRAMES, len(self._entries))
-        span_s = self._entries[0].time_s - self._entries[ages[-1]].time_s
-        velocities = _displacements_px(blocks) / span_s
-        slots, shifts = (self._count - 1 - ages) % DEPTH_FRAMES, self._shifts(ages, velocities)
-
-        def sums(paths: np.ndarray) -> np.ndarray:
-            return _best_sum(self._blocks, slots, paths, rows[0] * width, rows[1] * width).reshape(-1, width)
-
-        if frames == len(self._entries) and (frames < DEPTH_FRAMES or self._count % 3 == 0):
-            unmoved = sums(np.zeros_like(shifts[:1]))
-            variance = (_quiet_spread(unmoved) / _LEVELS) ** 2 / frames
-            self.persistence += 0.3 * (max(variance - 1, 0) / (frames - 1) - self.persistence)
-        noise = _LEVELS * math.sqrt(frames * (1 + (frames - 1) * self.persistence / 2))
-        best = sums(shifts)
-        proposals = []
-        peaks = find_peaks(best, least * noise)
-        # One to a district, or the edges of the beam would take every place.
-        districts = peaks // width // _DISTRICT_BINS * width + peaks % width // _DISTRICT_BINS
-        for peak in peaks[np.sort(np.unique(districts, return_index=True)[1])[:most]].tolist():
-            index = rows[0] * width + peak
-            velocity = velocities[
-                self._blocks[slots, (index + shifts).clip(0, self._blocks.shape[1] - 1)].sum(1).argmax()
-            ]
-            middle_age_s = (self._entries[0].time_s - self._entries[_BLOCK_FRAMES - 1].time_s) / 2
-            place = _BIN_PX * np.array(divmod(index, width)[::-1]) + velocity * middle_age_s
-            proposals.append(Proposal(place, velocity, frames, best.take(peak) / noise))
+        for level, frames in enumerate(_BLOCK_FRAMES):
+            self._open[level].append(_Block(image, time_s, origin_px))
+            if len(self._open[level]) == frames // (1, *_BLOCK_FRAMES)[level]:
+                image, time_s, origin_px = self._merged(self._open[level])
+                self._open[level] = []
+                evidence = matched(image, max(self.width_px / self._bin_px, 0.6))
+                noise = max(spread(evidence[image != 0]), math.sqrt(frames))
+                levels = (evidence * np.float32(_LEVELS / noise)).clip(-_LEVELS * _CLIP, _LEVELS * _CLIP)
+                self._blocks[level].append(_Block(levels.astype(np.int16), time_s, origin_px))
+                proposals += self._search(list(self._blocks[level]), frames)
+            else:
+                break
         return proposals
 
-    def _shifts(self, ages: np.ndarray, velocities_px_s: np.ndarray) -> np.ndarray:
-        """(velocities, ages): how far from its newest place each path lies in the older maps, as a flat index."""
-        newest, older = self._entries[0], [self._entries[age] for age in ages]
-        elapsed_s = np.array([newest.time_s - entry.time_s for entry in older])
-        moved_px = newest.mount_px - np.array([entry.mount_px for entry in older])
-        bins = np.rint((moved_px - velocities_px_s[:, None] * elapsed_s[:, None]) / _BIN_PX).astype(np.int64)
-        return bins[..., 0] + bins[..., 1] * self._shape[1]
+    def _merged(self, parts: list[_Block]) -> _Block:
+        total, origin_px = np.zeros_like(parts[0].evidence), parts[-1].origin_px
+        for image, _, own_px in parts:
+            shift = (own_px - origin_px) / self._bin_px
+            total += np.roll(image, (round(shift.imag), round(shift.real)), (0, 1)) if abs(shift) > 0.5 else image
+        return _Block(total, sum(part.time_s for part in parts) / len(parts), origin_px)
 
-
-def _quiet_spread(sums: np.ndarray) -> float:
-    """That of a typical part of the sky, since the beam or a bright star roughens only its own."""
-    return sorted(spread(part) for part in np.array_split(sums, 5, axis=1))[1]
+    def _search(self, blocks: list[_Block], frames: int) -> list[Proposal]:
+        newest, span_s = blocks[-1], blocks[-1].time_s - blocks[0].time_s
+        if span_s <= 0:
+            return []
+        shape, noise = newest.evidence.shape, _LEVELS * math.sqrt(len(blocks))
+        paths = _paths(min(_FASTEST_BINS_PER_FRAME * frames * (len(blocks) - 1), _LONGEST_PATH_BINS))
+        ages = np.array([(newest.time_s - block.time_s) / span_s for block in blocks])
+        moved = np.array([(newest.origin_px - block.origin_px) / self._bin_px for block in blocks])
+        bins = (moved - paths[:, None] * ages).round()
+        shifts = (bins.real + bins.imag * shape[1]).astype(np.int64)
+        maps = np.array([block.evidence.ravel() for block in blocks])
+        # The beam, text and the paths of faint stars roughen the sum around them, and there a peak counts for less.
+        still = (_best_sum(maps, shifts[:1]).reshape(shape) / np.float32(noise)).clip(-4, 4)
+        roughness = np.sqrt(np.maximum(cv2.blur(still * still, (17, 17)) / 1.8, max(spread(still), 1) ** 2))
+        best = _best_sum(maps, shifts).reshape(shape) / (np.float32(noise) * roughness)
+        trials = best.size * len(paths) / 3
+        proposals = []
+        for peak in find_peaks(best, math.sqrt(2 * math.log(trials)))[:_MOST_PROPOSALS].tolist():
+            sums = maps[np.arange(len(blocks)), (peak + shifts).clip(0, best.size - 1)].sum(axis=1)
+            place_px = (complex(*divmod(peak, shape[1])[::-1]) + 0.5 + 0.5j) * self._bin_px - (0.5 + 0.5j)
+            velocity_px_s = complex(paths[sums.argmax()]) * self._bin_px / span_s
+            snr = float(sums.max()) / noise / math.sqrt(frames * len(blocks))
+            proposals.append(
+                Proposal(place_px + newest.origin_px, velocity_px_s, newest.time_s, span_s, snr, 2 * trials / span_s)
+            )
+        return proposals
 
 
 @lru_cache
-def _displacements_px(blocks: int) -> np.ndarray:
-    """How far the paths run between the oldest and the newest block."""
-    reach = FASTEST_PX_PER_FRAME * _BLOCK_FRAMES * (blocks - 1) / _PATH_STEP_PX + 0.5
-    steps = np.arange(-int(reach), int(reach) + 1)
-    return _PATH_STEP_PX * np.array([(i, j) for i in steps for j in steps if math.hypot(i, j) <= reach])
-
-
-@njit(cache=True, fastmath=True)
-def _quantise(evidence: np.ndarray, levels: np.ndarray, bright: np.ndarray) -> None:
-    clip = np.float32(_CLIP)
-    for y in range(levels.shape[0]):
-        row, level, is_bright = evidence[_BIN_PX * y], levels[y], bright[y]
-        for x in range(len(level)):
-            value = row[_BIN_PX * x]
-            is_bright[x] = abs(value) > np.float32(BLOB_SNR + 0.5)
-            level[x] = np.int32(np.rint(min(max(value, -clip), clip) * np.float32(_LEVELS)))
+def _paths(reach_bins: float) -> np.ndarray:
+    """How far each path runs between the oldest and the newest block, shortest first."""
+    steps = _PATH_STEP_BINS * np.arange(-8, 9)
+    paths = np.add.outer(steps, 1j * steps).ravel()
+    return np.array(sorted(paths[np.abs(paths) <= reach_bins + _PATH_STEP_BINS / 2], key=abs))
 
 
 @njit(cache=True)
-def _best_sum(maps: np.ndarray, slots: np.ndarray, shifts: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """For flat indices start to stop, the highest over paths of the sum of the shifted maps.
+def _best_sum(maps: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """For each flat index, the highest over paths of the sum of the shifted maps.
 
     A path that leaves one side of the frame picks up noise from the other, which does no harm
     to a proposal and lets the loops run over whole cache-sized chunks.
     """
-    best = np.full(stop - start, -32768, np.int16)
-    total = np.empty(_CHUNK, np.int16)
-    for first in range(start, stop, _CHUNK):
-        last = min(first + _CHUNK, stop)
+    size = maps.shape[1]
+    best, total = np.full(size, -32768, np.int16), np.empty(_CHUNK, np.int16)
+    for first in range(0, size, _CHUNK):
+        last = min(first + _CHUNK, size)
         for path in range(len(shifts)):
             total[:] = 0
-            for k in range(len(slots)):
+            for k in range(len(maps)):
                 shift = shifts[path, k]
-                low, high = max(first, -shift), min(last, maps.shape[1] - shift)
+                low, high = max(first, -shift), min(last, size - shift)
                 if low < high:
-                    source, part = maps[slots[k], low + shift : high + shift], total[low - first : high - first]
+                    source, part = maps[k, low + shift : high + shift], total[low - first : high - first]
                     for i in range(len(source)):
                         part[i] += source[i]
-            kept = best[first - start : last - start]
+            kept = best[first:last]
             for i in range(len(kept)):
                 kept[i] = max(kept[i], total[i])
     return best

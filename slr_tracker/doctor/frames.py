@@ -9,7 +9,7 @@ import numpy as np
 import zmq
 
 from slr_tracker.config.settings import Settings
-from slr_tracker.detection.fit import fit_width
+from slr_tracker.detection.spot import fit_spot
 from slr_tracker.doctor.finding import Finding
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.optics import Geometry, rebinning, settings_geometry
@@ -99,7 +99,7 @@ def _focus(frames: list[Frame], network: OnnxNetwork) -> Finding:
     for frame in frames[-2:]:
         image = prepare(frame.pixels, "whitened")
         points = [d for d in network.detect(frame.pixels, 0.3) if d.kind == "point" and (d.snr or 0) > 8]
-        widths_px += [FWHM_PER_SIGMA * fit_width(image, d.x, d.y, 2.0, rounds=8) for d in points[:20]]
+        widths_px += [FWHM_PER_SIGMA * fit_spot(image, complex(d.x, d.y), 2.0)[1] for d in points[:20]]
     if not widths_px:
         return Finding(
             "focus", "warn", "no star is in view to judge it by", "point at a star, focus, and run this again"

@@ -7,7 +7,7 @@ import numpy as np
 from slr_tracker.guidance.calibration_fit import Response, fit_response
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 
-_BLIND_STEP_PX = 8.0
+BLIND_STEP_PX = 8.0
 """The largest that the lock follows without knowing which way it will go."""
 _FULL_STEP_PX = 36.0
 """Once a rough fit tells the lock where to look. The longer the step, the less the target's own wander matters."""
@@ -80,7 +80,7 @@ class Calibration:
             return
         self._resized_at, response = self._steps, self._fit(refine=False)
         most_px_per_arcsec = np.linalg.norm(response.px_per_arcsec, 2) + response.error_px_per_arcsec
-        fitting_arcsec = _BLIND_STEP_PX / max(float(most_px_per_arcsec), 1e-6)
+        fitting_arcsec = BLIND_STEP_PX / max(float(most_px_per_arcsec), 1e-6)
         if self._size_arcsec >= _LARGEST_STEP_ARCSEC and response.relative_error > 0.3:
             self.failure = "the picture did not move; is the mount applying the messages?"
         if fitting_arcsec > 1.5 * self._size_arcsec or response.relative_error > 0.1:
@@ -90,9 +90,9 @@ class Calibration:
         self._sent.remodel(MountModel(self._rough.delay_s, self._rough.lag_s))
         time_s, exposure_s, x, y, _ = self._seen[-1]
         self._rough_from_px = self.expected_px(time_s, exposure_s)
-        room_px = min(x, y, self._shape[1] - x, self._shape[0] - y) - 2 * _BLIND_STEP_PX
-        step_px = min(max(room_px, _BLIND_STEP_PX), _FULL_STEP_PX)
-        self._size_arcsec = min(fitting_arcsec * step_px / _BLIND_STEP_PX, _LARGEST_STEP_ARCSEC)
+        room_px = min(x, y, self._shape[1] - x, self._shape[0] - y) - 2 * BLIND_STEP_PX
+        step_px = min(max(room_px, BLIND_STEP_PX), _FULL_STEP_PX)
+        self._size_arcsec = min(fitting_arcsec * step_px / BLIND_STEP_PX, _LARGEST_STEP_ARCSEC)
 
     def result(self) -> Response | str:
         """What was measured, or why nothing was."""

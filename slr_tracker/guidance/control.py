@@ -3,15 +3,16 @@
 import math
 from typing import NamedTuple
 
+from slr_tracker.guidance.disturbance import DisturbanceFilter
 from slr_tracker.guidance.mount_fit import MountFit
 from slr_tracker.guidance.offsets import OffsetHistory
 from slr_tracker.guidance.optics import Scale
+from slr_tracker.guidance.probe import Probe
 from slr_tracker.guidance.proof import Proof
 from slr_tracker.guidance.watch import GrowthWatch, StepWatch, StuckWatch
-from slr_tracker.messages import Obstacle, Reason
+from slr_tracker.messages import Obstacle, Reason, State
 from slr_tracker.orbits.ephemeris import Look
-from slr_tracker.tracking.lock import Lock
-from slr_tracker.tracking.tracker import Track
+from slr_tracker.tracking.view import Estimate, Measurement
 
 _TIMING_DOUBT_S = 0.01
 _HURRY = 0.5
@@ -40,11 +41,14 @@ class Controller:
         self.proof = Proof(trusted=not mount_follows)
         self._mount_fit = MountFit(offsets)
         self.mount_px = 0j
-        """From pixels to the tracker's still coordinates."""
+        """From pixels to mount-compensated coordinates."""
         self.needed_arcsec = 0j
         """The total offset, the paddle's included, that would have centred the target in the newest frame."""
         self._sighting: Sighting | None = None
-        self._applied_arcsec = 0j
+        self._applied_arcsec, self._mount_sigma_px = 0j, 0.0
+        self._estimate = Estimate(State.NO_FRAMES)
+        self.motion: DisturbanceFilter | None = None
+        """Of the target, while there is one."""
         self._extend_until_s = -math.inf
         self.ready = False
         """Whether the newest frame can be steered on."""
@@ -63,10 +67,11 @@ class Controller:
     def forgive(self) -> None:
         """The operator has acted: what came before says nothing about what follows."""
         self._steps, self._growth, self._stuck = StepWatch(), GrowthWatch(), StuckWatch()
+        self._probe: Probe | None = None
         self.proof.interrupt()
 
     def locate_mount(self, sighting: Sighting) -> tuple[complex, float, float]:
-        """Call before the tracker sees the frame. Returns the View's `mount_px`, its doubt and its slack."""
+        """Call before the tracker sees the frame. Returns the View's three figures of the mount."""
         before, self._sighting, scale = self._sighting, sighting, sighting.scale
         applied, doubt_px, slack_px = sighting.stray_arcsec, 0.0, 0.0
         if self._mount_follows:
@@ -75,7 +80,8 @@ class Controller:
             if scale:
                 late = self._offsets.mean_arcsec(sighting.time_s - _TIMING_DOUBT_S, sighting.exposure_s)
                 doubt_px = abs(late - modelled) / scale.arcsec_per_px
-                slack_px = self.proof.slack_arcsec / scale.arcsec_per_px
+                slack_px = self.proof.slack_arcsec + (self._probe.untried_arcsec(sighting.time_s) if self._probe else 0)
+                slack_px /= scale.arcsec_per_px
         if scale and before:
             # A time bias swings round with the axes near the zenith. That is known, so the filter is spared it.
             carried = error = self.needed_arcsec - before.shift_arcsec * self.ready
@@ -83,47 +89,81 @@ class Controller:
                 carried = before.look.carry(error, sighting.look)
             self.mount_px += scale.to_px(applied - self._applied_arcsec - (carried - error))
         self._applied_arcsec = self.needed_arcsec = applied
+        self._mount_sigma_px = doubt_px
         return self.mount_px, doubt_px, slack_px
 
+    @property
+    def is_proven(self) -> bool:
+        """Whether the picture has been seen to follow the mount, and the target to be on the sky."""
+        return all(self.proof.proven) and self._probe is None
+
+    def _learn_motion(self, estimate: Estimate, interval_s: float) -> Measurement | None:
+        """Returns the frame's measurement, mount-compensated."""
+        assert self._sighting is not None
+        time_s, scale, before, self._estimate = self._sighting.time_s, self._sighting.scale, self._estimate, estimate
+        if not (estimate.target and scale):
+            self.motion = None
+            return None
+        if self.motion is None or estimate.track != before.track:
+            # It starts from what the tracker has learnt, which for a faint target is far more than one frame says.
+            self.motion, self._probe = DisturbanceFilter(interval_s, scale.to_px(1 + 0j)), None
+            place_px = complex(estimate.target.x, estimate.target.y) + self.mount_px
+            for age_s in (interval_s * (1 + 60 / estimate.usual_snr**2), interval_s):
+                self.motion.add(
+                    time_s - age_s, place_px - estimate.velocity_px_s * age_s, 2 * estimate.target.sigma_px**2
+                )
+        if not estimate.measurement:
+            return None
+        place_px, variance_px2 = estimate.measurement.place_px + self.mount_px, estimate.measurement.variance_px2
+        self.motion.add(time_s, place_px, variance_px2 + self._mount_sigma_px**2)
+        return Measurement(place_px, variance_px2)
+
     def observe(
-        self, track: Track, lock: Lock | None, steering: bool, limited: bool, largest_step_arcsec: float
+        self, estimate: Estimate, interval_s: float, steering: bool, limited: bool, largest_step_arcsec: float
     ) -> Obstacle | None:
         """Call after the tracker has seen the frame. Returns a reason to hold or to disarm, if there is one."""
         assert self._sighting is not None
         time_s, scale = self._sighting.time_s, self._sighting.scale
-        self.ready = True
-        if not (lock and track.target and scale):
+        measured, target = self._learn_motion(estimate, interval_s), estimate.target
+        self.ready, motion = True, self.motion
+        if not (motion and target and scale):
             self.forget_frame()
             return None
-        error = scale.to_sky(complex(track.target.x, track.target.y) - self._sighting.aim_px)
+        error = scale.to_sky(complex(target.x, target.y) - self._sighting.aim_px)
         self.needed_arcsec = self._applied_arcsec + error
-        if lock.seen or track.target.sigma_px < _EXTEND_DOUBT_PX:
+        if measured or motion.forecast.at(time_s)[1] < _EXTEND_DOUBT_PX**2:
             self._extend_until_s = time_s
         if not (steering and self._mount_follows):
             self.forgive()
             return None
+        if not estimate.on_sky:
+            return None
+        self._probe = None
 
         size, proof = scale.arcsec_per_px, self.proof
         own_step_px = proof.slack_arcsec / size
-        proof.observe(lock, track.target.snr, scale, time_s, self._offsets.commanded_arcsec, self._offsets.settling_s)
+        # A frame in which the target is dim would only echo the prediction.
+        clear = measured if target.snr >= 0.6 * estimate.usual_snr else None
+        clear = clear and clear._replace(variance_px2=clear.variance_px2 + motion.seeing_px2)
+        proof.observe(clear, scale, time_s, self._offsets.commanded_arcsec, self._offsets.settling_s)
         if axis := proof.wrong_axis:
             return Obstacle(Reason.RUNAWAY, f"corrections along axis{axis} make the error grow; calibrate again")
         proven = all(proof.proven)
-        moved_px = self._steps.unexplained_px(lock, time_s, self.mount_px, 0.3 if proven else 1.0)
-        moved_arcsec = (max(moved_px, track.jump_px) - own_step_px) * size
+        moved_px = self._steps.unexplained_px(motion, measured, time_s, self.mount_px, 0.3 if proven else 1.0)
+        moved_arcsec = (max(moved_px, estimate.jump_px) - own_step_px) * size
         if moved_arcsec > largest_step_arcsec:
             return Obstacle(
                 Reason.STEP, f"the target moved by {moved_arcsec:.0f} arcseconds that we did not command; resume"
             )
         held, wait_s = self._offsets.commanded_arcsec, 0.5 + 3 * self._offsets.settling_s
         trusted_error = complex(error.real * proof.proven[0], error.imag * proof.proven[1]) * (not limited)
-        if lock.seen and self._stuck.is_stuck(
-            trusted_error, held, time_s, max(size, 2 * track.target.sigma_px * size), wait_s
+        if measured and self._stuck.is_stuck(
+            trusted_error, held, time_s, max(size, 2 * target.sigma_px * size), wait_s
         ):
             return Obstacle(Reason.NOT_FOLLOWING, "corrections do not reduce the error; is the mount applying them?")
-        if limited or not lock.seen or not (any(proof.proven) or proof.suspect):
+        if limited or not measured or not (any(proof.proven) or proof.suspect):
             self._growth = GrowthWatch()
-        elif self._growth.has_grown(abs(error), time_s, size, math.sqrt(lock.motion.seeing_px2) * size):
+        elif self._growth.has_grown(abs(error), time_s, size, math.sqrt(motion.seeing_px2) * size):
             return Obstacle(
                 Reason.RUNAWAY,
                 f"the error has grown to {abs(error):.0f} arcseconds under our corrections; calibrate again",
@@ -134,16 +174,17 @@ class Controller:
         """How far ahead a command aims: past delay and lag, to the middle of the time that it will be in force."""
         return self._offsets.model.delay_s + self._offsets.model.lag_s + interval_s / 2
 
-    def wanted_arcsec(
-        self, lock: Lock, now_s: float, interval_s: float, look_then: Look | None, stray_arcsec: complex
-    ) -> complex:
+    def wanted_arcsec(self, now_s: float, interval_s: float, look_then: Look | None, stray_arcsec: complex) -> complex:
         """The offset to command now. `look_then` is for `lead_s` from now."""
         sighting, offsets = self._sighting, self._offsets
-        assert sighting is not None and sighting.scale is not None
-        scale = sighting.scale
+        assert sighting is not None and sighting.scale is not None and self.motion is not None
+        scale, motion, error = sighting.scale, self.motion, self.needed_arcsec - self._applied_arcsec
+        if self._mount_follows and not self._estimate.on_sky:
+            self._probe = self._probe or Probe(self._estimate, scale, offsets.commanded_arcsec, error)
+            return self._probe.wanted_arcsec(now_s, offsets.settling_s + sighting.exposure_s, interval_s)
 
         def needed(ahead_s: float) -> complex:
-            place_px = lock.motion.forecast.as_pair(self._extend_until_s + now_s + ahead_s - sighting.time_s)[0]
+            place_px = motion.forecast.at(self._extend_until_s + now_s + ahead_s - sighting.time_s)[0]
             return self._applied_arcsec + scale.to_sky(place_px - self.mount_px - sighting.aim_px)
 
         lead_s = self.lead_s(interval_s)
@@ -157,14 +198,16 @@ class Controller:
             # Large moves are left unhurried, so that a slow mount does not overshoot.
             shortfall /= max(abs(shortfall) / (4 * scale.arcsec_per_px), 1) ** 2
             wanted += _HURRY * min(offsets.model.lag_s / interval_s, 1) * shortfall
-        error = self.needed_arcsec - self._applied_arcsec
         settled_s = now_s + offsets.settling_s + sighting.exposure_s / 2
-        return self.proof.restrain(wanted, offsets.commanded_arcsec, error, lock, scale, settled_s)
+        shown = motion if self._estimate.measurement else None
+        return self.proof.restrain(wanted, offsets.commanded_arcsec, error, shown, scale, settled_s)
 
-    def learn_mount(self, lock: Lock, configured_delay_s: float) -> None:
+    def learn(self, mount_too: bool, configured_delay_s: float) -> None:
         """Too slow for the path to the mount."""
-        sighting = self._sighting
-        if not (self._mount_follows and any(self.proof.proven) and sighting and sighting.scale):
+        sighting, motion = self._sighting, self.motion
+        if not (motion and sighting and sighting.scale and self._estimate.measurement):
             return
-        if self._mount_fit.improve(lock.motion, sighting.scale, sighting.exposure_s, configured_delay_s):
+        motion.learn()
+        mount_too &= self._mount_follows and any(self.proof.proven)
+        if mount_too and self._mount_fit.improve(motion, sighting.scale, sighting.exposure_s, configured_delay_s):
             self._steps.forget()

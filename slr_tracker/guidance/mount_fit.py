@@ -6,9 +6,9 @@ So the model is chosen under which the filter predicts best.
 
 import numpy as np
 
+from slr_tracker.guidance.disturbance import DisturbanceFilter
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
-from slr_tracker.tracking.motion import MotionFilter
 
 _LEAST_SAMPLES, _RECENT_SAMPLES = 10, 120
 _DELAY_STEP_S, _DELAY_SPREAD_S, _DELAY_EVERY = 0.006, 0.025, 6
@@ -21,7 +21,7 @@ class MountFit:
     def __init__(self, offsets: OffsetHistory) -> None:
         self._offsets, self._calls = offsets, 0
 
-    def improve(self, motion: MotionFilter, scale: Scale, exposure_s: float, configured_delay_s: float) -> bool:
+    def improve(self, motion: DisturbanceFilter, scale: Scale, exposure_s: float, configured_delay_s: float) -> bool:
         """Returns whether the top speed has changed, which changes the recent past a good deal."""
         self._calls += 1
         if len(motion) < _LEAST_SAMPLES or self._calls % 2:

@@ -6,9 +6,9 @@ Until then each axis moves by at most half its error, and waits to see what that
 import math
 from dataclasses import dataclass, field
 
+from slr_tracker.guidance.disturbance import DisturbanceFilter, Forecast
 from slr_tracker.guidance.optics import Scale
-from slr_tracker.tracking.lock import Lock
-from slr_tracker.tracking.motion import Forecast
+from slr_tracker.tracking.view import Measurement
 
 _LARGEST_STEP_PX = 4.0
 """Small enough for the lock to hold if the picture goes the wrong way."""
@@ -80,12 +80,18 @@ class Proof:
         self._trial = self._start_arcsec = None
 
     def restrain(
-        self, wanted: complex, held: complex, error: complex, lock: Lock, scale: Scale, settled_s: float
+        self,
+        wanted: complex,
+        held: complex,
+        error: complex,
+        motion: DisturbanceFilter | None,
+        scale: Scale,
+        settled_s: float,
     ) -> complex:
-        """All in arcseconds. A step begun now can be judged from `settled_s` on."""
+        """All in arcseconds. A step begun now can be judged from `settled_s` on, and needs the `motion` of a target that shows."""
         if all(self.proven):
             return wanted
-        if self._trial is None and lock.measurement and len(lock.motion) >= _LEAST_SAMPLES:
+        if self._trial is None and motion is not None and len(motion) >= _LEAST_SAMPLES:
             self._start_arcsec = held if self._start_arcsec is None else self._start_arcsec
             step, most = 0j, _LARGEST_STEP_PX * scale.arcsec_per_px
             for axis, done, shortfall in zip(_AXES, self.proven, self._shortfalls, strict=True):
@@ -94,13 +100,14 @@ class Proof:
                     # Nothing has come of the earlier steps, so they count toward the half.
                     half -= ((held - self._start_arcsec) / axis).real
                 step += 0 if done else axis * min(max(half, -most), most)
-            self._trial = _Trial(step, held + step, settled_s, lock.motion.forecast)
+            self._trial = _Trial(step, held + step, settled_s, motion.forecast)
         careful = self._trial.goal_arcsec if self._trial else held
         return complex((wanted if self.proven[0] else careful).real, (wanted if self.proven[1] else careful).imag)
 
     def observe(
-        self, lock: Lock, snr: float, scale: Scale, time_s: float, held_arcsec: complex, settling_s: float
+        self, measured: Measurement | None, scale: Scale, time_s: float, held_arcsec: complex, settling_s: float
     ) -> None:
+        """The variance of `measured` includes the seeing."""
         trial = self._trial
         if trial is None:
             return
@@ -109,12 +116,11 @@ class Proof:
             # A limit is holding the step back.
             trial.settled_s = time_s + settling_s
             self._trial = trial if time_s - trial.forecast.time_s < 5 + settling_s else None
-        # A faint frame would only echo the prediction.
-        if time_s < trial.settled_s or not lock.measurement or snr < 0.6 * lock.presence.usual_snr:
+        if time_s < trial.settled_s or not measured:
             return
         expected_px, doubt_px2 = trial.forecast.at(time_s)
-        missed = scale.to_sky(complex(*(lock.measurement.place_px - expected_px)))
-        variance_px2, size = lock.measurement.variance_px2 + lock.motion.seeing_px2, scale.arcsec_per_px
+        missed = scale.to_sky(measured.place_px - expected_px)
+        variance_px2, size = measured.variance_px2, scale.arcsec_per_px
         if time_s < trial.settled_s + _SLOW_MOUNT_S and trial.step_arcsec and not trial.misses:
             short, doubt = (
                 (missed / trial.step_arcsec).real,

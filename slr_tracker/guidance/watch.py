@@ -3,8 +3,8 @@
 import math
 from collections import deque
 
-from slr_tracker.tracking.lock import Lock
-from slr_tracker.tracking.motion import Forecast
+from slr_tracker.guidance.disturbance import DisturbanceFilter, Forecast
+from slr_tracker.tracking.view import Measurement
 
 _LOOK_BACK_S = 1.0
 _LEARNING_S, _LEARNING_SAMPLES = 3.0, 12
@@ -17,28 +17,33 @@ class StepWatch:
 
     def __init__(self) -> None:
         self._forecasts: deque[tuple[Forecast, complex]] = deque()
-        self._lock: Lock | None = None
+        self._motion: DisturbanceFilter | None = None
         self._locked_s = 0.0
 
     def forget(self) -> None:
         self._forecasts.clear()
 
-    def unexplained_px(self, lock: Lock, time_s: float, mount_px: complex, mount_doubt: float) -> float:
+    def unexplained_px(
+        self,
+        motion: DisturbanceFilter,
+        measured: Measurement | None,
+        time_s: float,
+        mount_px: complex,
+        mount_doubt: float,
+    ) -> float:
         """The size of such a move, or 0. The share `mount_doubt` of our own moves may have gone astray."""
-        if lock is not self._lock:
-            self._lock, self._locked_s, self._forecasts = lock, time_s, deque()
-        if not lock.measurement or time_s - self._locked_s < _LEARNING_S or len(lock.motion) < _LEARNING_SAMPLES:
+        if motion is not self._motion:
+            self._motion, self._locked_s, self._forecasts = motion, time_s, deque()
+        if not measured or time_s - self._locked_s < _LEARNING_S or len(motion) < _LEARNING_SAMPLES:
             return 0.0
         while len(self._forecasts) > 1 and time_s - self._forecasts[1][0].time_s >= _LOOK_BACK_S:
             self._forecasts.popleft()
         if not self._forecasts or time_s - self._forecasts[-1][0].time_s >= _LOOK_BACK_S / 5:
-            self._forecasts.append((lock.motion.forecast, mount_px))
+            self._forecasts.append((motion.forecast, mount_px))
         forecast, mount_then_px = self._forecasts[0]
-        expected_px, variance_px2 = forecast.as_pair(time_s)
-        missed_px = abs(complex(*lock.measurement.place_px.tolist()) - expected_px) - mount_doubt * abs(
-            mount_px - mount_then_px
-        )
-        return missed_px if missed_px > 6 * math.sqrt(variance_px2 + lock.measurement.variance_px2) else 0.0
+        expected_px, variance_px2 = forecast.at(time_s)
+        missed_px = abs(measured.place_px - expected_px) - mount_doubt * abs(mount_px - mount_then_px)
+        return missed_px if missed_px > 6 * math.sqrt(variance_px2 + measured.variance_px2) else 0.0
 
 
 class GrowthWatch:

@@ -5,6 +5,8 @@ import numpy as np
 from slr_tracker.imaging.spikes import mend_spikes
 from slr_tracker.imaging.whiten import whiten
 
+Window = tuple[slice, slice]
+
 
 def prepare(pixels: np.ndarray, kind: str) -> np.ndarray:
     """A whole picture, ready to be cut. `kind` is `whitened` for station frames, `grey` or `colour` for photographs."""
@@ -27,6 +29,12 @@ def cut(image: np.ndarray, x: float, y: float, side_px: int) -> tuple[np.ndarray
     row, column = max(-top, 0), max(-left, 0)
     tile[row : row + part.shape[0], column : column + part.shape[1]] = part
     return tile, left, top
+
+
+def window_around(shape: tuple[int, ...], x: float, y: float, side_px: int) -> Window:
+    """The square centred on (x, y), pushed inside the frame."""
+    top, left = (max(min(round(c) - side_px // 2, size - side_px), 0) for c, size in zip((y, x), shape, strict=True))
+    return slice(top, min(top + side_px, shape[0])), slice(left, min(left + side_px, shape[1]))
 
 
 def network_input(tiles: np.ndarray, kind: str = "whitened") -> np.ndarray:

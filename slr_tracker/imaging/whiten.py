@@ -11,6 +11,7 @@ _TRIMMED_STEP = 0.5149 * 2**0.5
 _ROUNDING_NOISE = 0.4
 """In steps of the converter: a quieter camera still flips between two of them."""
 _SAMPLES = 2000
+_GAUSSIAN_SPAN = 1.714
 
 
 class Flat(NamedTuple):
@@ -31,13 +32,15 @@ def whiten(pixels: np.ndarray) -> Whitened:
     return normalise(flatten(pixels))
 
 
-def flatten(pixels: np.ndarray) -> Flat:
-    """A picture of any depth, less its sky."""
+def flatten(pixels: np.ndarray, blind: np.ndarray | None = None) -> Flat:
+    """A picture of any depth, less its sky. `blind` marks pixels that are known not to see it."""
     with np.errstate(over="ignore"):
         image = unwrap(pixels).astype(np.float32)
     has_gaps = pixels.dtype.kind == "f" and not (np.abs(image) < 1e18).all()
     if has_gaps:
         image[~(np.abs(image) < 1e18)] = np.nan
+    if blind is not None:
+        image[blind], has_gaps = np.nan, True
     step = max(round((image.size / _SAMPLES) ** 0.5), 1) | 1
     sample = np.sort(image[::step, ::step], axis=None)
     sample = sample[: np.searchsorted(sample, np.nan)] if has_gaps else sample
@@ -52,10 +55,13 @@ def flatten(pixels: np.ndarray) -> Flat:
     saturated = bool(sample[len(sample) * 3 // 10] == sample[-1] >= full_scale_adu)
 
     levels = _filled(_trimmed_means(image, 0.2, 0.8), middle)
-    # A median over cells passes over a spot of 30 px. At the edges it would bend a slope, so that is taken out first.
-    slopes = [_middle(np.diff(levels, axis=axis)) * np.arange(levels.shape[axis], dtype="f") for axis in (0, 1)]
-    plane = np.add.outer(*slopes)
-    image -= _enlarged(_median_of_neighbours(levels - plane) + plane, image.shape, extrapolate=True)
+    # A median over cells passes over a spot of 30 px. It would bend a slope or a dome, so those are taken out first.
+    sky = np.add.outer(_parabola(levels), _parabola(levels.T))
+    sky += _median_of_neighbours(levels - sky)
+    # What is left all over the picture is cloud, and what is left in one place is an object.
+    limit = 2 * float(np.sort(np.abs(levels - sky), axis=None)[levels.size * 2 // 3])
+    sky += cv2.medianBlur((levels - sky).clip(-limit, limit), 3)
+    image -= _enlarged(sky, image.shape, extrapolate=True)
     return Flat(image, least_adu, has_gaps, saturated)
 
 
@@ -79,6 +85,16 @@ def normalise(flat: Flat) -> Whitened:
     if flat.has_gaps:
         cv2.patchNaNs(image, 0)
     return Whitened(np.clip(image, -1e6, 1e6, out=image), noise_adu)
+
+
+def spread(values: np.ndarray) -> float:
+    """A standard deviation that a minority of bright pixels does not change, from a sample of the values."""
+    sample = np.sort(values.ravel()[:: (values.size // (2 * _SAMPLES)) | 1])
+    if len(sample) < 10:
+        return 0.0
+    # Means around two quantiles, because single ones jump where the values are whole numbers.
+    tenth = len(sample) // 10
+    return float(sample[-3 * tenth : -tenth].sum() - sample[tenth : 3 * tenth].sum()) / (2 * tenth) / _GAUSSIAN_SPAN
 
 
 def _is_border(sample: np.ndarray, lit: np.ndarray) -> bool:
@@ -127,6 +143,14 @@ def _filled(grid: np.ndarray, otherwise: float) -> np.ndarray:
         return np.full_like(grid, otherwise)
     nearest = cv2.distanceTransformWithLabels(unseen.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
     return grid[~unseen][nearest - 1]
+
+
+def _parabola(grid: np.ndarray) -> np.ndarray:
+    """How most columns of the grid run, as a value for each row."""
+    lag, rows = max(len(grid) // 3, 1), np.arange(len(grid), dtype=np.float32) - (len(grid) - 1) / 2
+    bend = _middle(grid[2 * lag :] - 2 * grid[lag:-lag] + grid[: -2 * lag]) * rows**2 / (2 * lag**2) * (lag > 1)
+    rest = grid - bend[:, None]
+    return bend + _middle(rest[lag:] - rest[:-lag]) * rows / lag
 
 
 def _middle(grid: np.ndarray) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from slr_tracker.config.settings import Settings
 from slr_tracker.curve import Keys
-from slr_tracker.detection.judge import Network
+from slr_tracker.detection.classifier import Network
 from slr_tracker.errors import Refusal
 from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.pipeline import Pipeline
@@ -31,7 +31,9 @@ def build_pipeline(settings: Settings, network: Network, mount_follows: bool) ->
 
 
 def load_sensor(settings: Settings) -> SensorCorrections:
-    return SensorCorrections.from_frames(_frame(settings.camera.dark, "dark"), _frame(settings.camera.flat, "flat"))
+    camera = settings.camera
+    mask = _frame(camera.mask, "mask") if isinstance(camera.mask, str) else None
+    return SensorCorrections.from_frames(_frame(camera.dark, "dark"), _frame(camera.flat, "flat"), mask)
 
 
 def open_source(settings: Settings) -> LiveSource:

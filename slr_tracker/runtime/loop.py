@@ -29,7 +29,6 @@ from slr_tracker.runtime.status import Meter, describe
 from slr_tracker.runtime.tap import Tap
 from slr_tracker.runtime.warm_up import warm_up
 from slr_tracker.sources.reports import ReportSource
-from slr_tracker.tracking.listing import list_detections
 
 log = logging.getLogger(__name__)
 _SNAPSHOT_EVERY_S = 0.075
@@ -110,7 +109,7 @@ class Loop:
         if self._reports and reports in ready:
             self._hear(self._reports)
         # A locked frame takes a millisecond, so a fast camera loses none to the slow work on the one before.
-        frame = self._source.take(in_turn=self._pipeline.track.state is State.LOCKED) if frames in ready else None
+        frame = self._source.take(in_turn=self._pipeline.estimate.state is State.LOCKED) if frames in ready else None
         if frame and time.monotonic() - self._sent_s > HEARTBEAT_S + self._pipeline.clock.patience_s:
             # This process has been held up, and the frame may have waited all that time.
             self._source.dropped, frame = self._source.dropped + 1, None
@@ -213,7 +212,7 @@ class Loop:
             "frame": answer.frame,
             "exposed": iso_time(answer.exposed_ns),
             "age_s": round((time.time_ns() - answer.exposed_ns) / 1e9, 4),
-            "detections": [detection.as_dict() for detection in list_detections(tracker, answer.target)],
+            "detections": [detection.as_dict() for detection in tracker.detections(self._pipeline.estimate)],
         }
 
 

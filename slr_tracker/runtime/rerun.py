@@ -33,7 +33,7 @@ class Rerun:
         settings = merged(recorded, self._changes)
         network = load_station_network(settings)
         sensor = SensorCorrections(**{name: self._read(f) for name, f in SENSOR_FILES.items() if (folder / f).exists()})
-        if (settings.camera.dark, settings.camera.flat) != (recorded.camera.dark, recorded.camera.flat):
+        if any(getattr(settings.camera, key) != getattr(recorded.camera, key) for key in ("dark", "flat", "mask")):
             sensor = load_sensor(settings)
         try:
             if self._about["code_sha256"] != code_fingerprint():

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from slr_tracker.detection.spot import USUAL_WIDTH_PX
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import AXES, Message, iso_time, named_pair
 from slr_tracker.pipeline import Pipeline
@@ -59,13 +60,13 @@ def describe(pipeline: Pipeline, now_ns: int) -> dict[str, Any]:
             "point_ahead_arcsec": named_pair(AXES, look.point_ahead_arcsec),
         }
     if tracker:
-        survey, choice = tracker.search.survey, tracker.choice
-        stars = survey.field.velocity_px_s if survey.field.fresh else None
+        survey, choice = tracker.survey, tracker.choice
+        stars = survey.field.seen_drift_px_s
         camera = {
             "size_px": tracker.shape[::-1],
-            "spot_sigma_px": round(tracker.lock.width_px if tracker.lock else survey.width_px, 2),
-            "bad_pixels": len(survey.defects.index),
-            "star_drift_px_s": named_pair(("x", "y"), None if stars is None else complex(*stars)),
+            "spot_sigma_px": round(pipeline.estimate.width_px or survey.width_px or USUAL_WIDTH_PX, 2),
+            "bad_pixels": int(np.count_nonzero(survey.sensor.bad)),
+            "star_drift_px_s": named_pair(("x", "y"), stars),
             "target_picked": choice.picked is not None,
             "objects_rejected": len(choice.rejected),
         }

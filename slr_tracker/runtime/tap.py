@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from slr_tracker.imaging.tiles import window_around
 from slr_tracker.messages import Entry, Frame, Message, State
 from slr_tracker.news import STAMP_PX, Begin, End, Preview, Save, Sent
 from slr_tracker.orbits.ephemeris import Ephemeris
 from slr_tracker.pipeline import Pipeline
 from slr_tracker.runtime.feed import FeedSender
 from slr_tracker.storage.state import freeze
-from slr_tracker.tracking.listing import list_detections
-from slr_tracker.tracking.view import window_around
 
 _PREVIEW_EVERY_S, _PREVIEW_PX_PER_S, _WATCH_S = 0.095, 25e6, 3.0
 _PAUSE_S, _AFTER_LOSS_S = 10.0, 3.0
@@ -88,7 +87,7 @@ class Tap:
     def before_frame(self) -> None:
         """With no target there is no correction to delay, so a recording need not miss its first frame."""
         self._frame_s = time.monotonic()
-        if not self._open and self._pipeline.track.target is None:
+        if not self._open and self._pipeline.estimate.target is None:
             self._arrange()
 
     def after_frame(self, frame: Frame, answer: Message) -> None:
@@ -98,7 +97,7 @@ class Tap:
         due = now_s - self._watched_s < _WATCH_S and now_s - self._previewed_s > every_s
         if due and pipeline.tracker and self._feed.waiting_bytes < _BACKLOG_BYTES / 2:
             self._previewed_s = max(self._previewed_s + every_s, now_s - every_s / 2)
-            found = list_detections(pipeline.tracker, answer.target)
+            found = pipeline.tracker.detections(pipeline.estimate)
             beam_px = pipeline.aim.beam.tip_px if pipeline.settings.optics.aim == "beam" else None
             self.put(
                 Preview(frame.pixels, frame.bottom_up, answer, found, self._directions(), beam_px), frame.pixels.nbytes
@@ -109,8 +108,8 @@ class Tap:
         found = {"axis1": scale.to_px(1), "axis2": scale.to_px(1j)} if scale else {}
         if scale and look:
             found["track"] = scale.to_px(look.rate_arcsec_s)
-        elif tracker and (field := tracker.search.survey.field).fresh and field.velocity_px_s is not None:
-            found["track"] = -complex(*field.velocity_px_s)
+        elif tracker and (drift_px_s := tracker.survey.field.seen_drift_px_s):
+            found["track"] = -drift_px_s
         return {name: direction / abs(direction) for name, direction in found.items() if direction}
 
     def _cause(self) -> str | None:
@@ -120,7 +119,7 @@ class Tap:
 
     def _arrange(self) -> None:
         now_s, pipeline, cause = time.monotonic(), self._pipeline, self._cause()
-        wanted, state = pipeline.settings.recording, pipeline.track.state
+        wanted, state = pipeline.settings.recording, pipeline.estimate.state
         if now_s < self._rest_until_s:
             return
         if cause:

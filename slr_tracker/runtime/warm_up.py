@@ -4,8 +4,7 @@ import numpy as np
 
 from slr_tracker import commands
 from slr_tracker.config.settings import validate
-from slr_tracker.detection.fit import probe_path
-from slr_tracker.detection.judge import Network
+from slr_tracker.detection.classifier import Network
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.pipeline import Pipeline
 from slr_tracker.simulation.closed_loop import ClosedLoop
@@ -21,7 +20,6 @@ def warm_up(network: Network) -> None:
     station = SimulatedStation(scene, 48 + 48j, scale, lambda time_s: 3, Mount(Drive()), np.random.default_rng(0))
     ClosedLoop(pipeline, station, 0.05).run(0.7)
     pipeline.offsets.means_arcsec(np.zeros(1), 0.0, pipeline.offsets.model)
-    probe_path(np.zeros((1, 8, 8), np.int8), 1.0, np.zeros(1, np.int64), np.zeros((1, 2)), 1.0)
     # The deep stacks of a search need more frames than it takes to lock.
     station.renderer.scene, pipeline.tracker = plain_scene(snr=0, shape=(96, 96)), None
     ClosedLoop(pipeline, station, 0.05).run(0.4)

@@ -47,8 +47,10 @@ def random_stack(rng: np.random.Generator) -> Stack:
     trail_px = log_uniform(rng, 4 * psf.fwhm_px, 200) if psf.fwhm_px < 12 else rng.uniform(4, 7) * psf.fwhm_px
     density = min(log_uniform(rng, 20, 500), 60_000 / (trail_px * psf.fwhm_px))
     stars = Stars(density, excess * log_uniform(rng, 2, 12), random_vector(rng, trail_px), rng.uniform(0.7, 1.5))
+    # A craft large enough to be resolved, or to bloom, is seldom faint.
+    gain = excess * (log_uniform(rng, 1, 8) if own_psf else 1)
     satellites = tuple(
-        Satellite(place, snr=excess * _random_snr(rng, (own_psf or psf).fwhm_px), psf=own_psf)
+        Satellite(place, snr=gain * _random_snr(rng, (own_psf or psf).fwhm_px), psf=own_psf)
         for place in _places(scene, (own_psf or psf).fwhm_px, rng)[: 8 if chosen is bare_sky else 3]
     )
     return Stack(replace(scene, stars=stars, satellites=satellites, seeing_px=0.0), frames, lookalikes, excess)
@@ -56,9 +58,9 @@ def random_stack(rng: np.random.Generator) -> Stack:
 
 def _own_shape(rng: np.random.Generator, psf: Psf) -> Psf | None:
     kind = rng.random() if psf.fwhm_px < 6 else 1
-    if kind < 0.13:
+    if kind < 0.2:
         return spots.station(rng.uniform(8, 32), psf.fwhm_px, rng)
-    return spots.bloom(psf.fwhm_px, rng.uniform(2, 36 / psf.fwhm_px), rng.uniform(0.3, 0.7)) if kind < 0.22 else None
+    return spots.bloom(psf.fwhm_px, rng.uniform(2, 36 / psf.fwhm_px), rng.uniform(0.3, 0.7)) if kind < 0.28 else None
 
 
 def _noiseless(scene: Scene, rng: np.random.Generator) -> Scene:

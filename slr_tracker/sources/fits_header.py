@@ -52,7 +52,10 @@ class _Readable(dict[str, Any]):
         try:
             return self._header[key] if key in self._keys else ""
         except VerifyError:
-            return ""
+            # A program in a German or French locale writes a number with a comma, and no quotes.
+            card = self._header.cards[key]
+            card.verify("silentfix")
+            return card.value
 
 
 def _text(cards: Cards, key: str) -> str:
@@ -95,8 +98,10 @@ def _date_ns(cards: Cards, key: str) -> int | None:
         # A date alone would read as midnight.
         clock = next((_text(cards, name) for name in _CLOCKS if ":" in _text(cards, name)), "")
         text = f"{text}T{'0' * (clock.find(':') == 1)}{clock}"
+    # A writer that rounds 59.9996 s does not always carry the minute.
+    text, carried = re.subn(r"(:\d\d):60(?!\d)", r"\1:00", text)
     try:
-        return parse_time(text)
+        return parse_time(text) + carried * 60 * 10**9
     except ValueError:
         return None
 

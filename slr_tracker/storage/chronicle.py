@@ -130,7 +130,7 @@ class Chronicle:
 
 def _message_row(pass_number: int | None, sent: Sent) -> tuple[Any, ...]:
     m = sent.message
-    numbers = *(m.target or [None] * 5), *_pair(m.aim_px), *_pair(m.offset_arcsec), *(m.along_track or [None] * 3)
+    numbers = *(m.target or [None] * 5)[:5], *_pair(m.aim_px), *_pair(m.offset_arcsec), *(m.along_track or [None] * 3)
     return (
         *(pass_number, m.sent_ns, m.run, m.seq, m.pass_id, m.target_id, m.frame, m.exposed_ns, m.time_source),
         *(m.expires_ns, m.state, m.mode, m.valid, m.obstacle and m.obstacle.reason, m.limited),

@@ -21,7 +21,7 @@ from slr_tracker.storage.state import code_fingerprint
 
 Json = dict[str, Any]
 ABOUT, JOURNAL, STATE, KEEP = "recording.json", "journal.jsonl", "state.bin", "KEEP"
-SENSOR_FILES = {"dark": "dark.fits", "gain": "gain.fits"}
+SENSOR_FILES = {"dark": "dark.fits", "gain": "gain.fits", "mask": "mask.fits"}
 _PREDICTIONS: dict[str, Any] = {"table": Table, "elements": Elements}
 _TUPLES: dict[str, Any] = {"report": Report, "scan": ScanPattern}
 

@@ -1,4 +1,4 @@
-"""Choose the target among the candidates, or say why none is chosen. The operator's word comes first."""
+"""Read the target from the table, or say why there is none. The operator's word comes first."""
 
 import math
 from dataclasses import dataclass
@@ -6,38 +6,62 @@ from dataclasses import dataclass
 import numpy as np
 
 from slr_tracker.messages import Obstacle, Reason
-from slr_tracker.tracking.identity import Identity
-from slr_tracker.tracking.search import Candidate, Search
-from slr_tracker.tracking.view import View
+from slr_tracker.tracking.track import Explanation
 
 REACH_PX = 10.0
 """How near to an object the operator must point."""
 _WIDEST_REACH_PX = 30.0
 _EXTEND_S = 5.0
+_UNCLASSIFIED = 3.0
+"""A rival that the network has not seen yet is given the benefit of the doubt, in log odds."""
 
 NO_TARGET = Obstacle(Reason.NO_TARGET, "no satellite is in view")
 _PICK_UNSEEN = Obstacle(Reason.NO_TARGET, "nothing is in view where the operator picked the target")
+_STAYED = Obstacle(
+    Reason.NO_TARGET, "the spot did not answer a move: it is on the sensor, or the mount is not applying the offsets"
+)
 _SEVERAL = Obstacle(Reason.AMBIGUOUS, "several points could be the satellite; pick one")
 _ALL_STILL = Obstacle(Reason.AMBIGUOUS, "everything in view stands still, so motion cannot tell; pick the target")
 _WAITING = Obstacle(Reason.AMBIGUOUS, "motion has not yet told the points in view from stars; wait, or pick the target")
 
 
+def lock_threshold(false_locks_per_hour: float) -> float:
+    """The priors count objects an hour for each satellite, so the log odds against a false lock give its rate."""
+    return max(-math.log(false_locks_per_hour), 0.5)
+
+
+def is_refuted(track: np.void, threshold: float, picked: bool) -> bool:
+    """The other end of the sequential test. Speed alone refutes nothing, since a hand on the paddle also gives that."""
+    satellite, star, fixed, _, noise = track["explanations"].tolist()
+    if picked:
+        return bool(fixed > threshold and track["stayed"] > threshold)
+    return bool(max(star, fixed, noise, -1.5 - track["appearance"]) > threshold)
+
+
+def spots(tracks: np.ndarray) -> np.ndarray:
+    """Which tracks are surely real, show now and look like a spot."""
+    return (tracks["score"] > 0) & tracks["visible"] & (tracks["appearance"] > 0)
+
+
 @dataclass
 class Mark:
-    """An object that the operator has pointed at, in still coordinates. It moves along with the object."""
+    """An object that the operator has pointed at, mount-compensated. It moves along with the object."""
 
-    place_px: np.ndarray
-    velocity_px_s: np.ndarray
+    place_px: complex
+    velocity_px_s: complex
     time_s: float
 
-    def place_at(self, time_s: float) -> np.ndarray:
+    @classmethod
+    def of(cls, track: np.void, mount_px: complex) -> "Mark":
+        return cls(track["place_px"] + mount_px, track["velocity_px_s"], track["time_s"])
+
+    def place_at(self, time_s: float) -> complex:
         return self.place_px + self.velocity_px_s * min(time_s - self.time_s, _EXTEND_S)
 
-    def nearest(self, candidates: list[Candidate], time_s: float) -> Candidate | None:
+    def nearest(self, tracks: np.ndarray, time_s: float, mount_px: complex) -> np.void | None:
+        apart_px = np.abs(tracks["place_px"] + mount_px - self.place_at(time_s))
         reach_px = min(REACH_PX + 2 * (time_s - self.time_s), _WIDEST_REACH_PX)
-        place_px = self.place_at(time_s)
-        near = [c for c in candidates if math.dist(c.path.place_px, place_px) < reach_px]
-        return min(near, key=lambda c: math.dist(c.path.place_px, place_px), default=None)
+        return tracks[apart_px.argmin()] if apart_px.min(initial=math.inf) < reach_px else None
 
 
 class Choice:
@@ -45,34 +69,42 @@ class Choice:
         self.picked: Mark | None = None
         self.rejected: list[Mark] = []
 
-    def allowed(self, search: Search, time_s: float) -> list[Candidate]:
-        """The real candidates that the operator has not rejected."""
-        real = [candidate for candidate in search.candidates if candidate.real]
-        for mark in self.rejected:
-            if found := mark.nearest(real, time_s):
-                mark.place_px, mark.velocity_px_s, mark.time_s = found.path.place_px, found.path.velocity_px_s, time_s
-                real = [candidate for candidate in real if candidate is not found]
-        return real
+    def rejected_ids(self, tracks: np.ndarray, time_s: float, mount_px: complex) -> list[int]:
+        tracks = tracks.compress(_slow_and_real(tracks)) if self.rejected else tracks
+        return [t["id"] for mark in self.rejected if (t := mark.nearest(tracks, time_s, mount_px)) is not None]
 
-    def choose(self, search: Search, view: View) -> Candidate | Obstacle:
-        real = self.allowed(search, view.time_s)
+    def follow(self, tracks: np.ndarray, time_s: float, mount_px: complex) -> None:
+        """Move each rejection along with its object."""
+        tracks = tracks.compress(_slow_and_real(tracks)) if self.rejected else tracks
+        for n, mark in enumerate(self.rejected):
+            if (track := mark.nearest(tracks, time_s, mount_px)) is not None:
+                self.rejected[n] = Mark.of(track, mount_px)
+
+    def choose(self, tracks: np.ndarray, time_s: float, mount_px: complex, threshold: float) -> np.void | Obstacle:
+        allowed = tracks["visible"] & (tracks["score"] > -threshold)
+        for track_id in self.rejected_ids(tracks, time_s, mount_px):
+            allowed &= tracks["id"] != track_id
+        tracks = tracks.compress(allowed)
+        stayed = tracks["explanations"][:, Explanation.FIXED] > threshold
         if self.picked:
-            return self.picked.nearest(real, view.time_s) or _PICK_UNSEEN
-        real = [c for c in real if c.identity is not Identity.STAR and not c.bystander]
-        if not real:
+            real = tracks.compress((tracks["score"] > threshold) & (tracks["appearance"] > -1) & ~stayed)
+            found = self.picked.nearest(real, time_s, mount_px)
+            return _PICK_UNSEEN if found is None else found
+        if not len(tracks):
             return NO_TARGET
-        # The mount follows our satellite's prediction, so ours is the one that moves least.
-        best, *others = sorted(real, key=lambda c: c.trace.speed_range_px_s()[1])
-        field = search.survey.field
-        if best.identity is not Identity.SATELLITE or not (best.stands_out and best.path.clear[0]):
-            since_s, until_s = best.trace.span_s
-            still = field.fresh and math.hypot(*field.drifts_px(np.array([since_s]), until_s)[0]) < 2
-            return _ALL_STILL if still and len(best.trace) > 5 else _WAITING
-        slowest_other_px_s = 2 * best.trace.speed_range_px_s()[1]
-        rivals = [c for c in others if c.trace.speed_range_px_s()[0] < slowest_other_px_s]
-        if any(c.identity is Identity.SATELLITE or not field.fresh for c in rivals):
+        # Only one of them is our satellite.
+        best, odds = tracks["odds"].argmax(), np.exp(tracks["odds"] + _UNCLASSIFIED * (tracks["classified"] == 0))
+        rivals = float(np.delete(odds, best).sum())
+        if tracks["odds"][best] - math.log1p(rivals) > threshold and tracks["seen_s"][best] == time_s:
+            return tracks[best]
+        if tracks["odds"][best] > threshold and rivals > 1:
             return _SEVERAL
-        companion = search.companion(best, view)
-        if companion and all(mark.nearest([companion], view.time_s) is None for mark in self.rejected):
-            return _SEVERAL
-        return best
+        doubtful = spots(tracks) & (tracks["explanations"][:, Explanation.SATELLITE] > -3) & ~tracks["bystander"]
+        if (doubtful & ~stayed).any():
+            stars = tracks["explanations"].argmax(axis=1) == Explanation.STAR
+            return _ALL_STILL if (doubtful & stars & (tracks["frames"] > 5)).sum() > 1 else _WAITING
+        return _STAYED if doubtful.any() else NO_TARGET
+
+
+def _slow_and_real(tracks: np.ndarray) -> np.ndarray:
+    return (tracks["score"] > 0) & (tracks["explanations"][:, Explanation.SATELLITE] > -5)

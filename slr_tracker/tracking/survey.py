@@ -1,152 +1,219 @@
-"""The wide look at each frame: it learns the camera, lists the blobs, follows the stars and feeds the stack."""
+"""Bring the table up to date with a frame: its target alone, from a small window, or all of it."""
 
 import math
-from dataclasses import replace
+import statistics
+from collections import deque
 
 import numpy as np
 
-from slr_tracker.detection.blobs import Blobs, find_blobs
-from slr_tracker.detection.evidence import evidence_map
-from slr_tracker.detection.footprints import footprints
-from slr_tracker.detection.history import FrameHistory
-from slr_tracker.detection.judge import Network, Verdict, judge_places, sweep
-from slr_tracker.detection.stack import BLOB_SNR, EvidenceStack
-from slr_tracker.imaging.banding import remove_banding
-from slr_tracker.imaging.corrections import SensorCorrections
-from slr_tracker.imaging.defects import Defects
-from slr_tracker.imaging.spikes import mend, mend_spikes
-from slr_tracker.imaging.whiten import Noise, whiten
-from slr_tracker.tracking.star_field import TRAIL_WEIGHT, StarField
+from slr_tracker.detection.blobs import BLOB, OCTAVES, Octave, filter_octaves, find_blobs
+from slr_tracker.detection.classifier import Network, sweep
+from slr_tracker.detection.spot import NARROWEST_PX, USUAL_WIDTH_PX, WIDEST_PX, centroid, width_across
+from slr_tracker.imaging.sensor import SensorModel
+from slr_tracker.imaging.tiles import Window, window_around
+from slr_tracker.tracking.appearance import Appearances
+from slr_tracker.tracking.explain import explain, remember
+from slr_tracker.tracking.faint_search import FaintSearch
+from slr_tracker.tracking.likelihood import BLOB_SNR
+from slr_tracker.tracking.star_field import StarField
+from slr_tracker.tracking.table import Table, as_blobs
+from slr_tracker.tracking.track import Circumstances, Explanation
+from slr_tracker.tracking.update import advance
 from slr_tracker.tracking.view import View
 
-USUAL_WIDTH_PX = 1.6
-_FILTER_WIDTHS_PX = (1.1, 4.0)
-_JUDGED_PER_FRAME = 5
-"""At 640 x 640. The brightest go first and stars are judged once, so all get their turn."""
-_NO_BLOBS = Blobs(np.empty((0, 2)), np.empty(0), np.empty(0), np.empty((0, 2)))
+_SURROUNDINGS_PX = 640
+"""While there is a target, a larger frame is surveyed only this far around it, so that the next frame never waits."""
+_SLOW_ARCSEC_S, _SLOW_WIDTHS_PER_FRAME, _SLOW_PX_S = 10.0, 0.45, 8.0
+"""The mount follows our satellite's orbit, so that is slow: on the sky or, while the scale is unknown, in pixels."""
+_DRIFT_SHARES = 0.15, 0.6
+"""Of the stars' speed: what is always slow, and what never is."""
+_USUAL_DUTY = 0.7
+"""The share of the time that a camera exposes, if it does not say."""
+_SPOT_APPEARANCE = 2.0
+_SPARED_WIDTHS = 7.0
 
 
 class Survey:
-    """Covers one fixed window of the frame. Blobs are in still coordinates."""
-
-    def __init__(self, window: tuple[slice, slice], network: Network, corrections: SensorCorrections) -> None:
-        self.window, self._network, self._corrections = window, network, corrections
-        self.shape = (window[0].stop - window[0].start, window[1].stop - window[1].start)
-        self.area_px = self.shape[0] * self.shape[1]
-        self._most_blobs = 64 + self.area_px // 800
-        self.defects = Defects(self.shape)
-        self.star_width_px: float | None = None
-        """Gaussian sigma, once stars have shown it."""
-        self.excess = 1.0
-        self.saturated = False
-        self._widths_seen = 0
+    def __init__(self, shape: tuple[int, ...], network: Network, sensor: SensorModel) -> None:
+        self._shape, self._network, self.sensor = shape, network, sensor
+        self.width_px: float | None = None
+        """That of this camera's spots, once one has shown it."""
+        self.saturated, self._star_width_px = False, 0.0
+        self._excess, self._clutter, self._turn = (1.0,) * OCTAVES, 1e-4, 0
+        self._widths_px: deque[float] = deque(maxlen=25)
+        self._octaves: list[Octave] = []
         self.restart()
-
-    @property
-    def width_px(self) -> float:
-        """That of the matched filter."""
-        return min(max(self.star_width_px or USUAL_WIDTH_PX, _FILTER_WIDTHS_PX[0]), _FILTER_WIDTHS_PX[1])
 
     def restart(self) -> None:
         """Forget the sky, but not the camera."""
-        self.stack, self.history = EvidenceStack(self.shape), FrameHistory(self.shape, self._most_blobs)
-        self.field = StarField()
-        self.time_s = -math.inf
-        self._noise: Noise | None = None
-        self.blobs = self.loose = self.loose_before = _NO_BLOBS
-        """All blobs; those that are not known to be stars or trails; and those of the frame before."""
-        self.verdicts: list[Verdict | None] = []
-        self.is_star = np.empty(0, bool)
+        self.table, self.field, self._appearances = Table(), StarField(), Appearances(self._network)
+        self.window = window_around(self._shape, 0, 0, max(self._shape))
+        self.time_s, self._mount_px = -math.inf, 0j
+        self._faint: FaintSearch | None = None
 
-    def add(self, view: View, min_score: float, target_px: np.ndarray | None, sweeping: bool) -> None:
-        """`target_px` is a place, in still coordinates, whose blob is not to be taken for a star."""
-        image, self._noise = whiten(self._corrections.apply(view.pixels, self.window), self._noise)
-        self.saturated = self._noise.blank_share > 0.7 and _at_ceiling(view.pixels[self.window])
-        if self.saturated:
+    def circumstances(self, view: View) -> Circumstances:
+        field, width_px = self.field, self.width_px or USUAL_WIDTH_PX
+        slow_px_s = min(_SLOW_WIDTHS_PER_FRAME / view.interval_s, _SLOW_PX_S / USUAL_WIDTH_PX)
+        slow_px_s *= max(width_px, USUAL_WIDTH_PX)
+        slow_px_s = _SLOW_ARCSEC_S / view.arcsec_per_px if view.arcsec_per_px else slow_px_s
+        drift_px_s, since_s = field.drift_px_s or 0j, min(view.time_s - self.time_s, 1e6)
+        if field.drift_px_s is not None:
+            always_px_s, never_px_s = (share * abs(drift_px_s) for share in _DRIFT_SHARES)
+            slow_px_s = max(min(slow_px_s, never_px_s), always_px_s)
+        return Circumstances(
+            float(view.time_s),
+            float(view.interval_s),
+            float(view.exposure_s or _USUAL_DUTY * view.interval_s),
+            complex(view.mount_px - field.jumps_px - (0 if since_s else field.shake_px)),
+            float(view.mount_sigma_px**2),
+            float(view.untried_px),
+            field.gone_px + drift_px_s * since_s,
+            field.step_px2,
+            drift_px_s,
+            slow_px_s,
+            self._star_width_px,
+            self._clutter,
+            self._excess,
+        )
+
+    def follow(self, view: View, target: np.ndarray, blind: bool = False) -> None:
+        """Update one row. With `blind`, as if the frame showed nothing."""
+        now, track = self.circumstances(view), target[0]
+        moved_px = track["velocity_px_s"] * (now.time_s - track["time_s"]) - (now.mount_px - track["mount_px"])
+        place_px, width_px = track["place_px"] + moved_px, track["width_px"]
+        window = window_around(self._shape, place_px.real, place_px.imag, 16 * math.ceil(3.5 + 0.8 * width_px))
+        if blind:
+            image = np.zeros((0, 0), np.float32)
+        else:
+            image, _, noise_adu, _ = self.sensor.clean(view.pixels, window, width_px)
+            # The beam flickers, so its share in this frame is fitted. The target has no part in it.
+            scenery = self.sensor.scenery(window, noise_adu)
+            apart = scenery.copy()
+            apart[_spared(image.shape, place_px - _corner_px(window), width_px)] = 0
+            image -= scenery * np.float32(min(max(np.vdot(image, apart) / (np.vdot(apart, apart) + 1), 0), 3))
+        advance(target, image, _corner_px(window), now, self.table.footprints(now))
+
+    def add(self, view: View, target_id: int, ignored: list[int], coast_s: float, sweeping: float | None) -> None:
+        """`ignored` are tracks that are no stars. With `sweeping`, the network proposes blobs with that score too."""
+        table, target = self.table, self.table.find(target_id)
+        self._choose_window(target)
+        cleaned, corner_px = self.sensor.clean(view.pixels, self.window), _corner_px(self.window)
+        self.saturated, image = cleaned.saturated, cleaned.image
+        if not self.saturated:
+            self._octaves = octaves = filter_octaves(image, self._octaves)
+            blobs = find_blobs(octaves, BLOB_SNR, min(64 + image.size // 800, 1500))
+            self._follow_stars(view, blobs, [target_id, *ignored])
+        if self.saturated or self.field.has_jumped:
+            if len(target):
+                self.follow(view, target, blind=True)
             return
-        self.time_s = view.time_s
-        remove_banding(image)
-        self.history.mend(self.defects.learn(image, self.star_width_px))
-        mend(image, self.defects.index)
-        mend_spikes(image)
-        evidence, self.excess = evidence_map(image, self.width_px)
+        self._excess = tuple(octaves[min(n, len(octaves) - 1)].excess for n in range(OCTAVES))
+        self._clutter, self.time_s, self._mount_px = (len(blobs) + 2) / image.size, view.time_s, view.mount_px
+        now = self.circumstances(view)
+        if self.field.is_new:
+            since_s = table.tracks["time_s"] - table.tracks["anchor_s"]
+            table.tracks["anchor_stars_px"] = table.tracks["stars_px"] - now.drift_px_s * since_s
+        if len(target) and target["time_s"][0] < view.time_s:
+            self.follow(view, target)
+        elif len(target):
+            target["mount_px"], target["stars_px"] = view.mount_px - self.field.jumps_px, now.stars_px
+        sources = table.footprints(now)
+        advance(table.tracks, image, corner_px, now, sources)
+        remember(table.tracks, now)
+        spared, resting = None, len(target) and target["visible"][0]
+        if len(target):
+            spared = _spared(self._shape, target["place_px"][0], target["width_px"][0])
+        if sweeping:
+            blobs = np.concatenate([blobs, self._swept(image, sweeping)])
+        blobs["place_px"] += corner_px
+        table.take_up(blobs, now)
 
-        shift_px = view.mount_px + (self.window[1].start, self.window[0].start)
-        vouched_px = sweep(self._network, image, min_score) if sweeping else None
-        blobs = find_blobs(evidence, BLOB_SNR, self.width_px, self._most_blobs, vouched_px)
-        # The edge cuts a star off, and moves what is left of it.
-        middle_px = (np.array(self.shape[::-1]) - 1) / 2
-        blobs = blobs[(np.abs(blobs.places_px - middle_px) < middle_px - self.width_px).all(axis=1)]
-        blobs = replace(blobs, places_px=blobs.places_px + shift_px)
-        at_target = np.zeros(len(blobs), bool)
-        if target_px is not None:
-            at_target = np.hypot(*(blobs.places_px - target_px).T) < 2 * self.width_px
-        self.blobs = blobs[~at_target]
-        self._judge(image, shift_px)
-        self.is_star = self.field.update(self.blobs, self.verdicts, self._weights(min_score), view.time_s, target_px)
-        self._learn_width(min_score)
+        width_px = max(self.width_px or USUAL_WIDTH_PX, 1.0)
+        if resting or (self._faint and not 0.7 < self._faint.stack.width_px / width_px < 1.4):
+            self._faint = None
+        if not resting:
+            self._faint = self._faint or FaintSearch(corner_px, width_px)
+            self._faint.take_up(self._faint.add(octaves, now, sources), table, self._appearances)
+        explain(table.tracks, now)
+        self._appearances.update(table.tracks, image, corner_px, view.time_s, target_id)
+        explain(table.tracks, now)
+        table.prune(now, coast_s, target_id)
+        self._learn_width(image, corner_px)
+        bad = self.sensor.learn(cleaned, self.window, spared, self.width_px)
+        if self._faint:
+            self._faint.mend(bad)
 
-        loose = np.ones(len(blobs), bool)
-        # The network is unsure of faint blobs, which get their hearing in the stack.
-        refused = np.array([v is not None and not v.is_point(0.3 * min_score) for v in self.verdicts], bool)
-        refused &= self.blobs.snr > 7
-        loose[~at_target] = ~(self.is_star | refused)
-        self.loose_before, self.loose = self.loose, blobs[loose]
-        stars = self.field.stars_at(view.time_s)[: self._most_blobs]
-        glare = footprints(replace(stars, places_px=stars.places_px - shift_px), self.width_px)
-        self.history.add(image, view.time_s, shift_px, self.excess, glare)
-        self.stack.add(evidence, view.time_s, shift_px)
+    def claim(self, track: np.void) -> None:
+        """This is the target: what the sensor's model has learnt of its light is no scenery."""
+        self.sensor.disown(_spared(self._shape, track["place_px"], track["width_px"]))
 
-    def defects_in(self, window: tuple[slice, slice]) -> np.ndarray:
-        """Flat indices into another window of the frame; none unless it lies within this one."""
-        if not self.contains(window):
-            return self.defects.index[:0]
-        rows, columns = (
-            slice(w.start - own.start, w.stop - own.start) for w, own in zip(window, self.window, strict=True)
+    def _choose_window(self, target: np.ndarray) -> None:
+        window = window_around(self._shape, 0, 0, max(self._shape))
+        if len(target) and math.prod(self._shape) > 1.5 * _SURROUNDINGS_PX**2:
+            place_px = target["place_px"][0]
+            centred = window_around(self._shape, place_px.real, place_px.imag, _SURROUNDINGS_PX)
+            near = self.window != window and abs(_corner_px(centred) - _corner_px(self.window)) < _SURROUNDINGS_PX / 4
+            window = self.window if near else centred
+        if window != self.window:
+            self.window, self._faint = window, None
+
+    def _follow_stars(self, view: View, blobs: np.ndarray, ignored: list[int]) -> None:
+        """What stands still on the sensor votes only if the network has called it a spot: it could be text."""
+        tracks, (rows, columns) = self.table.tracks, self.window
+        spot, slow = tracks["appearance"] > _SPOT_APPEARANCE, tracks["explanations"][:, Explanation.SATELLITE] > -1
+        voting = (tracks["seen_s"] == self.time_s) & (tracks["snr"] > BLOB_SNR - 1)
+        voting &= spot | ~slow | (tracks["frames"] < 3)
+        for track_id in ignored:
+            voting &= tracks["id"] != track_id
+        before = as_blobs(tracks.compress(voting))[:100]
+        before["place_px"] -= _corner_px(self.window)
+        apart_px = np.abs(before["place_px"][:, None] - blobs["place_px"][:200]).min(axis=1, initial=math.inf)
+        vouched = spot[np.searchsorted(tracks["id"], before["id"])]
+        self.field.update(
+            before.compress(vouched | (apart_px > 0.6 * before["width_px"])),
+            blobs,
+            complex(self._mount_px - view.mount_px),
+            min(view.time_s - self.time_s, 1e6),
+            complex(columns.stop - columns.start, rows.stop - rows.start),
+            view.star_drift_px_s,
+            self.circumstances(view).slowest_px_s * view.interval_s + 1,
+            view.untried_px > 0,
         )
-        return np.flatnonzero(self.defects.mask[rows, columns])
 
-    def contains(self, window: tuple[slice, slice]) -> bool:
-        return all(own.start <= w.start and w.stop <= own.stop for w, own in zip(window, self.window, strict=True))
+    def _swept(self, image: np.ndarray, min_score: float) -> np.ndarray:
+        width_px, found = self.width_px or USUAL_WIDTH_PX, {}
+        for start_px in sweep(self._network, image, min_score).tolist():
+            place_px, snr, _ = centroid(image, 0.0, start_px, width_px)
+            if 0.7 * BLOB_SNR < snr < BLOB_SNR:
+                found[np.round(place_px / 2)] = 0, place_px, snr, width_px, 0, width_px
+        return np.array(list(found.values()), BLOB)
 
-    def _judge(self, image: np.ndarray, shift_px: np.ndarray) -> None:
-        self.verdicts = self.field.recall(self.blobs, self.time_s)
-        unknown = [n for n, verdict in enumerate(self.verdicts) if verdict is None]
-        unknown = unknown[: _JUDGED_PER_FRAME * math.ceil(self.area_px / 640**2)]
-        fresh = judge_places(self._network, image, self.blobs.places_px[unknown] - shift_px)
-        for n, verdict in zip(unknown, fresh, strict=True):
-            self.verdicts[n] = verdict
-
-    def _weights(self, min_score: float) -> np.ndarray:
-        weights = np.array([0.5 if v is None else float(v.either_score >= min_score) for v in self.verdicts])
-        is_trail = np.array([v is not None and v.kind == "trail" and v.score > 0.6 for v in self.verdicts], bool)
-        # A piece of the beam can look like a trail, but it was lit a frame ago, and a trail's middle never is.
-        drawn_out = is_trail | (np.hypot(*self.blobs.trail_px.T) > 5 * self.width_px)
-        suspects = np.flatnonzero(drawn_out)[:32]
-        lit = (
-            self.history.newest_snrs(self.blobs.places_px[suspects], self.width_px)
-            > 2 + 0.15 * self.blobs.snr[suspects]
+    def _learn_width(self, image: np.ndarray, corner_px: complex) -> None:
+        """From the stars or, with none, from whatever looks like a spot. Faint ones have no shape to speak of."""
+        tracks, width_px = self.table.tracks, self.width_px or USUAL_WIDTH_PX
+        clear = (tracks["seen_s"] == self.time_s) & (tracks["snr"] > 7) & (tracks["frames"] > 1)
+        # The brightest may be saturated.
+        stars = clear & (tracks["explanations"].argmax(axis=1) == Explanation.STAR) & (tracks["snr"] < 300)
+        if stars.any() and not self._star_width_px:
+            self._widths_px.clear()
+        index = np.flatnonzero(
+            stars if self._star_width_px or stars.any() else clear & (tracks["appearance"] > _SPOT_APPEARANCE)
         )
-        weights[is_trail] = TRAIL_WEIGHT
-        weights[suspects[lit]] = np.hypot(*self.blobs.trail_px[suspects[lit]].T) < 3 * self.width_px
-        return weights
-
-    def _learn_width(self, min_score: float) -> None:
-        real = np.array([v is not None and v.either_score >= min_score for v in self.verdicts], bool)
-        # What stands still may be a cluster of hot pixels, if it is narrow, or the beam's tip.
-        real &= self.is_star | ((self.blobs.width_px > 1) & (np.count_nonzero(real) > 3))
-        # Fainter blobs have no shape to speak of, and brighter ones may be saturated.
-        widths_px = np.sort(self.blobs.width_px[real & (self.blobs.snr > 8) & (self.blobs.snr < 300)])
-        if len(widths_px):
-            self._widths_seen += 1
-            known_px = self.star_width_px or USUAL_WIDTH_PX
-            self.star_width_px = known_px + (float(widths_px[len(widths_px) // 2]) - known_px) / min(
-                self._widths_seen + 1, 30
-            )
+        if not len(index):
+            return
+        self._turn += 1
+        track = tracks[index[self._turn % len(index)]]
+        if abs(track["trail_px"]) > 2 * width_px:
+            self._widths_px.append(width_across(image, track["place_px"] - corner_px, track["trail_px"], width_px))
+        else:
+            self._widths_px.append(float(track["width_px"]))
+        self.width_px = min(max(statistics.median(self._widths_px), NARROWEST_PX), WIDEST_PX)
+        self._star_width_px = self.width_px * bool(stars.any() or self._star_width_px)
 
 
-def _at_ceiling(pixels: np.ndarray) -> bool:
-    """Tells a saturated sky from a black one, which has no noise either."""
-    sample = pixels[::4, ::4]
-    top = np.fmax.reduce(sample, axis=None)
-    return bool(top > 0 and np.count_nonzero(sample == top) > 0.5 * sample.size)
+def _corner_px(window: Window) -> complex:
+    return complex(window[1].start, window[0].start)
+
+
+def _spared(shape: tuple[int, ...], place_px: complex, width_px: float) -> Window:
+    return window_around(shape, place_px.real, place_px.imag, 2 * math.ceil(_SPARED_WIDTHS * width_px / 2) + 1)

@@ -1,6 +1,6 @@
-"""One frame as the tracker sees it.
+"""What goes into the tracker with a frame, and the one estimate that comes out. Places are x + i y.
 
-The tracker works in *still coordinates*: the pixel at which a thing would lie had we never moved
+*Mount-compensated* coordinates are the pixel at which a thing would lie had we never moved
 the mount. In them stars drift evenly and the satellite all but stands, whatever we command.
 """
 
@@ -8,33 +8,45 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slr_tracker.messages import Obstacle, State, Target
+
 
 class View(NamedTuple):
     pixels: np.ndarray
     time_s: float
     """The middle of the exposure."""
+    exposure_s: float
     interval_s: float
     """The usual time between frames."""
-    mount_px: np.ndarray
-    """still = pixel + mount_px"""
-    mount_doubt_px: float = 0.0
-    """How wrong `mount_px` may be, because the mount is moving and its delay is not known exactly."""
-    mount_slack_px: float = 0.0
-    """How far the picture may jump, because the mount is being moved to learn what it does."""
-    stepping: bool = False
-    """A calibration is moving the picture to and fro."""
+    mount_px: complex
+    """mount-compensated = pixel + mount_px"""
+    mount_sigma_px: float = 0.0
+    """How wrong that may be in this frame, because the mount is moving and its delay is not known exactly."""
+    untried_px: float = 0.0
+    """The size of a move under way that the picture may not follow as expected, or at all."""
     arcsec_per_px: float | None = None
-    axis1: complex = 1
-    """The direction of the mount's first axis in the frame, as x + i y."""
     star_drift_px_s: complex | None = None
-    """As the orbit prediction has it."""
-
-    @property
-    def moves_blindly(self) -> bool:
-        return self.stepping or self.mount_slack_px > 0.3
+    """As the orbit has it."""
 
 
-def window_around(shape: tuple[int, ...], x: float, y: float, side_px: int) -> tuple[slice, slice]:
-    """The square centred on (x, y), pushed inside the frame."""
-    top, left = (max(min(round(c) - side_px // 2, size - side_px), 0) for c, size in zip((y, x), shape, strict=True))
-    return slice(top, min(top + side_px, shape[0])), slice(left, min(left + side_px, shape[1]))
+class Measurement(NamedTuple):
+    place_px: complex
+    variance_px2: float
+
+
+class Estimate(NamedTuple):
+    state: State
+    obstacle: Obstacle | None = None
+    target: Target | None = None
+    track: int = 0
+    """Changes whenever the target is found anew."""
+    measurement: Measurement | None = None
+    """From this frame alone, if that shows the target."""
+    velocity_px_s: complex = 0j
+    """Mount-compensated."""
+    usual_snr: float = 0.0
+    width_px: float = 0.0
+    on_sky: bool = False
+    """It has moved over the sensor, so it is no part of the sensor."""
+    jump_px: float = 0.0
+    """How far from its predicted place the target was found anew."""

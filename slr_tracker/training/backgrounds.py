@@ -5,12 +5,11 @@ import math
 import cv2
 import numpy as np
 
-from slr_tracker.detection.blobs import find_blobs, find_peaks
-from slr_tracker.detection.evidence import evidence_map
+from slr_tracker.detection.blobs import filter_octaves, find_blobs, find_peaks, matched
 from slr_tracker.errors import Refusal
 from slr_tracker.imaging.spikes import mend_spikes
 from slr_tracker.imaging.tiles import cut, network_input
-from slr_tracker.imaging.whiten import flatten, normalise
+from slr_tracker.imaging.whiten import flatten, normalise, spread
 from slr_tracker.simulation.optics import FWHM_PER_SIGMA, Psf
 from slr_tracker.simulation.scene import Truth
 from slr_tracker.simulation.variety import log_uniform, random_vector
@@ -33,16 +32,17 @@ class Backgrounds:
             sky = normalise(flat).image
             mended = sky.copy()
             mend_spikes(mended)
-            evidence, excess = evidence_map(mended, _FILTER_PX)
-            blobs = find_blobs(evidence, 12, _FILTER_PX, 200)
-            widths_px += blobs.width_px[(blobs.snr < 300) & (blobs.width_px > 0.7)].tolist()
+            evidence = matched(mended, _FILTER_PX)
+            evidence /= (excess := max(spread(evidence), 1.0))
+            blobs = find_blobs(filter_octaves(mended), 12, 200)
+            widths_px += blobs["across_px"][(blobs["snr"] < 300) & (blobs["across_px"] > 0.7)].tolist()
             source = cv2.dilate((evidence > _SOURCE_SNR).view(np.uint8), np.ones((11, 11), np.uint8)) > 0
             for shift_px in (37, -53, 71, -89):
                 usable = source & ~np.roll(source, (shift_px, shift_px), (0, 1))
                 sky[usable], source = np.roll(sky, (shift_px, shift_px), (0, 1))[usable], source & ~usable
             sky[source] = 0
             # What a matched filter still proposes here is the camera's own, for the network to refuse.
-            hard = find_peaks(evidence_map(sky.clip(-8, 8), _FILTER_PX)[0], 2.5)[:2000]
+            hard = find_peaks(matched(sky.clip(-8, 8), _FILTER_PX), 2.5 * excess)[:2000]
             self._skies.append((sky, excess, np.append(hard, sky.size // 2)))
         if not self._skies:
             raise Refusal(f"too few frames show sky: they are saturated, blank or smaller than {2 * side_px} px")

@@ -136,7 +136,13 @@ def track_tiles(rng: np.random.Generator, side_px: int) -> list[TrackTile]:
     """From one random stack of frames, what the tracker would keep of the things that stay put in it."""
     stack = random_stack(rng)
     summed, renderer = _sum(stack, rng)
-    places = [("satellite", source.x, source.y) for source, _ in summed.sources if source.trail_px == (0, 0)]
+    # Where a satellite is buried under something much brighter, the track would be that thing's.
+    places = [
+        ("satellite", source.x, source.y)
+        for source, _ in summed.sources
+        if source.trail_px == (0, 0)
+        and summed.snrs[summed.satellite_scale][_pixel(source, len(summed.image))] < 3 * source.snr
+    ]
     tiles, last_px = [], len(summed.image) - 1
     for kind, x, y in places + stack.lookalikes(renderer):
         if not (0 <= x <= last_px and 0 <= y <= last_px):

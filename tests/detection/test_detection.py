@@ -3,14 +3,13 @@ import math
 import numpy as np
 import pytest
 from hypothesis import given, strategies
-from scipy import ndimage
 
 from slr_tracker.detection.beam import find_beam
+from slr_tracker.detection.blobs import filter_octaves, find_blobs, matched
 from slr_tracker.detection.boxes import Description, find_boxes
-from slr_tracker.detection.evidence import evidence_map, matched
-from slr_tracker.detection.fit import centroid, centroid_error_px, fit_width
-from slr_tracker.detection.judge import sweep
-from slr_tracker.detection.stack import EvidenceStack
+from slr_tracker.detection.classifier import sweep
+from slr_tracker.detection.spot import centroid, centroid_error_px, fit_spot, width_across
+from slr_tracker.detection.stack import Stack
 from slr_tracker.errors import Refusal
 from slr_tracker.imaging.tiles import network_input
 from slr_tracker.runtime.model import OnnxNetwork
@@ -24,27 +23,41 @@ from tests.support import Watcher, network, sky, spot
 @given(strategies.floats(20, 60), strategies.floats(20, 30), strategies.floats(2.2, 9))
 def test_the_fit_recovers_a_planted_spot(x, y, fwhm_px):
     image = spot((50, 80), x, y, 3000, np.random.default_rng(0), fwhm_px)
-    width_px = fit_width(image, x + 0.3, y - 0.3, 1.6)
+    place_px, width_px, _ = fit_spot(image, complex(x + 1, y - 1), 1.6)
     assert width_px == pytest.approx(fwhm_px / 2.355, rel=0.15)
-    assert math.dist(centroid(image, x + 1, y - 1, width_px)[:2], (x, y)) < 0.02
+    assert abs(place_px - complex(x, y)) < 0.02
 
 
 def test_the_fit_errs_by_its_stated_uncertainty(rng):
-    fits = np.array([centroid(spot((40, 40), 20.3, 19.6, 12, rng), 20.0, 20.0, 1.6) for _ in range(400)])
-    assert fits[:, 2].mean() == pytest.approx(12, rel=0.06)
-    assert (fits[:, :2] - (20.3, 19.6)).std() == pytest.approx(centroid_error_px(1.6, 12), rel=0.12)
+    fits = np.array([centroid(spot((40, 40), 20.3, 19.6, 12, rng), 0.0, 20 + 20j, 1.6) for _ in range(400)])
+    assert fits[:, 1].real.mean() == pytest.approx(12, rel=0.06)
+    assert fits[:, 0].std() / math.sqrt(2) == pytest.approx(centroid_error_px(1.6, 12), rel=0.12)
+
+
+@pytest.mark.parametrize("fwhm_px", [1.6, 3, 6, 12, 25])
+def test_a_spot_of_any_width_is_one_blob(rng, fwhm_px):
+    blobs = find_blobs(filter_octaves(spot((200, 240), 130.3, 90.6, 60, rng, fwhm_px)), 5.5, 50)
+    assert len(blobs) == 1 and abs(blobs["place_px"][0] - (130.3 + 90.6j)) < 0.1 * fwhm_px + 0.2
+    assert 0.6 < blobs["width_px"][0] * 2.355 / fwhm_px < 1.6 and blobs["snr"][0] > 40
+
+
+def test_the_width_of_a_trail_is_measured_across_it(rng):
+    image, width_px = spot((80, 80), 40, 40, 200, rng, 3.5, (24, -18)), 3.0
+    for _ in range(4):
+        width_px = width_across(image, 40 + 40j, 24 - 18j, width_px)
+    assert width_px == pytest.approx(3.5 / 2.355, rel=0.1)
 
 
 def test_the_stack_proposes_a_drifting_spot_that_no_frame_shows_while_the_mount_moves(rng):
-    stack, proposals = EvidenceStack((100, 140)), []
+    stack = Stack(1.6)
     for n in range(32):
-        mount_px = np.array([6.0 * (n > 12), -0.3 * n])
-        x, y = np.array([60 + 0.5 * n, 40 - 0.2 * n]) - mount_px
-        stack.add(evidence_map(spot((100, 140), x, y, 2, rng), 1.6)[0], 0.1 * n, mount_px)
-        proposals += [(p, (x, y)) for p in stack.propose(6.5, 3) if n >= 28]
-    best, place_px = max(proposals, key=lambda pair: pair[0].significance)
-    assert math.dist(best.place_px, place_px) < 3.5
-    assert math.dist(best.velocity_px_s, (5, -2)) < 1.6
+        mount_px = complex(6.0 * (n > 12), -0.3 * n)
+        place_px = complex(60 + 0.5 * n, 40 - 0.2 * n) - mount_px
+        proposals = stack.add(
+            filter_octaves(spot((100, 140), place_px.real, place_px.imag, 2, rng))[1], 0.1 * n, mount_px
+        )
+    assert abs(proposals[0].place_px - (60 + 40j + (5 - 2j) * proposals[0].time_s)) < 2.5
+    assert abs(proposals[0].velocity_px_s - (5 - 2j)) < 1.6
 
 
 @pytest.mark.parametrize("model", ["gmf-net", "good-net"])
@@ -103,13 +116,11 @@ def test_cuda_by_name_is_an_error_where_there_is_none():
             OnnxNetwork(device="cuda")
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (5, 70), (64, 33)])
-@pytest.mark.parametrize("width_px", [1.1, 1.6, 1.8, 2.1, 4.0])
-def test_the_matched_filter_is_a_gaussian_less_a_box(rng, shape, width_px):
-    image, box_px = rng.standard_normal(shape, np.float32), 2 * math.ceil(6 * width_px) + 1
-    bell = ndimage.gaussian_filter(image, width_px, mode="constant", radius=math.ceil(2.5 * width_px))
-    wanted = bell - ndimage.uniform_filter(image, box_px, mode="constant")
-    assert matched(image, width_px) == pytest.approx(wanted * 2 * math.sqrt(math.pi) * width_px, rel=0.07, abs=1e-3)
+@pytest.mark.parametrize("width_px", [0.8, 1.2, 2.1, 4.0])
+def test_the_matched_filter_has_unit_noise_and_no_answer_to_a_slope(rng, width_px):
+    image = rng.standard_normal((500, 500), np.float32) + np.linspace(0, 50, 500, dtype=np.float32)
+    inner = matched(image, width_px)[40:-40, 40:-40]
+    assert inner.std() == pytest.approx(1, abs=0.06) and abs(inner.mean()) < 0.02
 
 
 def test_the_gpu_path_gives_the_same_answers_when_run_on_the_cpu(rng):
@@ -124,7 +135,7 @@ def test_the_gpu_path_gives_the_same_answers_when_run_on_the_cpu(rng):
 
 def test_a_sweep_finds_a_point_anywhere_and_the_tracker_locks_with_it(rng):
     for x, y in ((30.2, 24.6), (93.0, 64.4)):
-        assert np.abs(sweep(network(), spot((70, 100), x, y, 12, rng), 0.4) - (x, y)).max() < 1.5
+        assert np.abs(sweep(network(), spot((70, 100), x, y, 12, rng), 0.4) - complex(x, y)).max() < 1.5
     assert Watcher(sky(6), detector={"sweep": True}).run(20)[1][-1] < 2
 
 

@@ -3,8 +3,8 @@ import pytest
 
 from slr_tracker.errors import Refusal
 from slr_tracker.imaging.banding import remove_banding
-from slr_tracker.imaging.corrections import SensorCorrections
-from slr_tracker.imaging.defects import Defects
+from slr_tracker.imaging.corrections import WHOLE, SensorCorrections
+from slr_tracker.imaging.sensor import SensorModel
 from slr_tracker.imaging.spikes import mend_spikes
 from slr_tracker.imaging.whiten import whiten
 from tests.support import spot
@@ -36,7 +36,7 @@ def test_spikes_go_and_the_sharpest_spot_stays(rng):
 
 
 def test_defects_are_learnt_and_a_still_satellite_is_not(rng):
-    defects = Defects((60, 80))
+    sensor = SensorModel((60, 80), SensorCorrections(), ())
     for frame in range(400):
         image = spot((60, 80), 20.2, 30.4, 40, rng)
         image[5, 60] += 1.5
@@ -44,8 +44,8 @@ def test_defects_are_learnt_and_a_still_satellite_is_not(rng):
         image[40:42, 60:62] += 3
         image[50, 50] -= 8
         image[:, 70] += 0.4
-        defects.learn(image, 1.6)
-    mask = defects.mask
+        sensor.learn(sensor.clean(image, WHOLE), WHOLE, None, 1.6)
+    mask = sensor.bad
     assert mask[5, 60] and mask[15, 60] and mask[40:42, 60:62].all() and mask[50, 50] and mask[:, 70].all()
     assert not mask[:, :45].any()
 

@@ -5,15 +5,11 @@ import numpy as np
 import pytest
 
 from slr_tracker import commands
-from slr_tracker.detection.blobs import find_peaks
-from slr_tracker.detection.evidence import evidence_map
 from slr_tracker.simulation.camera import Sensor
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.scene import Renderer, Satellite
 from slr_tracker.simulation.sky import Cloud, Laser, Stars
 from slr_tracker.simulation.variety import random_pass
-from slr_tracker.tracking.listing import list_detections
-from slr_tracker.tracking.search import lock_threshold
 from tests.support import Watcher, sky
 
 BRIGHT_STARS = Stars(500, 8)
@@ -48,14 +44,6 @@ def test_a_saturated_satellite_is_centred():
 def test_a_sky_without_a_satellite_gives_no_lock(seed):
     scene = random_pass(np.random.default_rng([seed, 99]), (120, 160), 0, 0.1, 50)
     assert set(states(Watcher(scene, seed=seed).run(50)[0])) == {"searching"}
-
-
-def test_the_threshold_gives_noise_no_more_than_the_stated_rate(rng):
-    """At a rate so high that it can be counted. One frame's maxima are a small part of those allowed for."""
-    threshold = lock_threshold(200 * 200, 1.6, 0.1, 1000)
-    noise = (rng.standard_normal((200, 200), np.float32) for _ in range(200))
-    assert sum(len(find_peaks(evidence_map(image, 1.6)[0], threshold)) for image in noise) <= 1000 * 200 / 36000
-    assert threshold < lock_threshold(200 * 200, 1.6, 0.1, 0.01) < lock_threshold(2000 * 2000, 1.6, 0.1, 0.01) < 9
 
 
 def test_the_uncertainty_is_honest_and_grows_while_coasting():
@@ -112,8 +100,8 @@ def test_other_objects_are_listed_with_what_their_motion_says():
     watcher = Watcher(
         sky(satellites=(Satellite((80, 60), snr=20), Satellite((20, 30), (25, 5), 20)), stars=BRIGHT_STARS)
     )
-    last = watcher.run(20)[0][-1]
-    found = list_detections(watcher.pipeline.tracker, last.target)
+    watcher.run(20)
+    found = watcher.pipeline.tracker.detections(watcher.pipeline.estimate)
     assert found[0].motion == "target" and sum(d.motion == "star" for d in found) >= 3
     assert [math.hypot(d.x - 67.5, d.y - 39.5) < 1.5 for d in found if d.motion == "other"] == [True]
 
@@ -180,7 +168,7 @@ def test_a_large_frame_is_surveyed_only_around_the_lock_and_whole_again_after():
     later = Satellite((100, 100), (0, 1), 25, lambda time_s: time_s > 2)
     watcher = Watcher(sky(shape=(800, 1000), satellites=(ours, later), stars=Stars(30, 8)), tracking={"coast_s": 0.5})
     assert watcher.run(14)[1][3:].max() < 1
-    assert watcher.pipeline.tracker.search.survey.shape == (640, 640)
+    assert [side.stop - side.start for side in watcher.pipeline.tracker.survey.window] == [640, 640]
     assert watcher.run(14, of=1)[1][-1] < 1
 
 
@@ -213,10 +201,3 @@ def test_a_target_seen_only_briefly_is_not_predicted_for_long():
 def test_a_flash_beside_a_faint_satellite_does_not_move_the_lock():
     flash = Satellite((85, 60), snr=60, light_curve=lambda time_s: abs(time_s - 4) < 0.05)
     assert Watcher(sky(satellites=(Satellite((80, 60), snr=3), flash), stars=Stars(0))).run(50)[1][30:].max() < 2
-
-
-@pytest.mark.parametrize("snr", [3, 15, 3000])
-def test_a_large_frame_whose_history_has_8_bits_is_locked_as_well(monkeypatch, snr):
-    monkeypatch.setattr("slr_tracker.detection.history._LARGEST_FINE_PX", 0)
-    messages, misses_px = Watcher(sky(snr)).run(45)
-    assert messages[-1].target and np.nanmax(misses_px) < 3

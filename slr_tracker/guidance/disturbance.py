@@ -1,12 +1,12 @@
-"""The one filter of the target's motion, shared by gating, coasting and control. It has no gains to tune."""
+"""The filter of the pointing disturbance, which foresees gears and wind. It has no gains to tune."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from slr_tracker.tracking import kalman
-from slr_tracker.tracking.model_fit import ModelFit
+from slr_tracker.guidance import kalman
+from slr_tracker.guidance.model_fit import ModelFit
 
 _MEMORY_SAMPLES = 800
 
@@ -40,20 +40,15 @@ class Forecast(NamedTuple):
     def time_s(self) -> float:
         return self.beliefs[0].time_s
 
-    def at(self, time_s: float) -> tuple[np.ndarray, float]:
-        """The place and its variance per axis, without seeing."""
-        place_px, variance_px2 = self.as_pair(time_s)
-        return np.array((place_px.real, place_px.imag)), variance_px2
-
-    def as_pair(self, time_s: float) -> tuple[complex, float]:
-        """The same, with the place as x + i y."""
+    def at(self, time_s: float) -> tuple[complex, float]:
+        """The place as x + i y, and its variance per axis, without seeing."""
         first, first_px2 = kalman.ahead(*self.beliefs[0], time_s)
         second, second_px2 = kalman.ahead(*self.beliefs[1], time_s)
         return first * self.axes[0] + second * self.axes[1], (first_px2 + second_px2) / 2
 
 
-class MotionFilter:
-    """Takes and gives still coordinates."""
+class DisturbanceFilter:
+    """Takes and gives mount-compensated coordinates."""
 
     def __init__(self, interval_s: float, axis1: complex) -> None:
         """Works along `axis1` and across it, since each of the mount's axes has periodic errors of its own."""
@@ -76,18 +71,16 @@ class MotionFilter:
         """The variance of the part of each frame's position that the next frame does not share."""
         return sum(math.exp(fit.model[kalman.JITTER]) for fit in self._fits) / 2
 
-    def add(self, time_s: float, place_px: np.ndarray, variance_px2: float) -> None:
+    def add(self, time_s: float, place_px: complex, variance_px2: float) -> None:
         rows = np.empty((2, 1, 3))
-        rows[:, 0, 0], rows[:, 0, 1], rows[:, 0, 2] = time_s, self._rotation @ place_px, variance_px2
+        rows[:, 0, 0], rows[:, 0, 1], rows[:, 0, 2] = (
+            time_s,
+            self._rotation @ (place_px.real, place_px.imag),
+            variance_px2,
+        )
         beliefs = (belief.after(row) for belief, row in zip(self.forecast.beliefs, rows, strict=True))
         self.forecast = Forecast(tuple(beliefs), self.forecast.axes)
         self._samples = np.concatenate([self._samples[:, 1 - _MEMORY_SAMPLES :], rows], axis=1)
-
-    def predict(self, time_s: float) -> tuple[np.ndarray, float]:
-        return self.forecast.at(time_s)
-
-    def velocity_px_s(self, time_s: float, over_s: float) -> np.ndarray:
-        return (self.predict(time_s + over_s)[0] - self.predict(time_s)[0]) / over_s
 
     def learn(self) -> None:
         """Fit the model a little better to all that has been seen. Too slow for the path to the mount."""

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from slr_tracker.tracking import kalman
-from slr_tracker.tracking.kalman import OSCILLATOR_TERMS, TREND_TERMS
+from slr_tracker.guidance import kalman
+from slr_tracker.guidance.kalman import OSCILLATOR_TERMS, TREND_TERMS
 
 _WORK_PER_CALL = 4000
 """Samples filtered; under a millisecond."""

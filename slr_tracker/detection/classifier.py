@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+import cv2
 import numpy as np
 from numba import njit
 
 from slr_tracker.imaging.tiles import cut, network_input
+from slr_tracker.messages import Detection
+
+_WIDEST_IN_TILE_PX = 2.5
 
 
 class Network(Protocol):
@@ -17,35 +21,47 @@ class Network(Protocol):
         """(n, 1, tile, tile) to (n, 6, anchors): left, top, right, bottom, point score, trail score."""
 
 
-class Verdict(NamedTuple):
-    kind: str
-    """`point` or `trail`, whichever is likelier. With a low score it is neither."""
-    score: float
-    width_px: float
-    height_px: float
-    either_score: float = 0.0
-    """That it is one or the other: a short trail halves both scores."""
+class Classification(NamedTuple):
+    point: float
+    trail: float
+    """The two scores. If both are low it is neither."""
+    box_px: complex
+    """The width + i height of the likelier."""
 
-    def is_point(self, min_score: float) -> bool:
-        return self.kind == "point" and self.score >= min_score
+    @property
+    def is_point(self) -> bool:
+        return _is_point(self.point, self.trail)
+
+    def as_detection(self, place_px: complex, snr: float, motion: str | None = None) -> Detection:
+        score, kind = (self.point, "point") if self.is_point else (self.trail, "trail")
+        return Detection(place_px.real, place_px.imag, self.box_px.real, self.box_px.imag, score, kind, snr, motion)
 
 
-def judge_places(network: Network, image: np.ndarray, places_px: np.ndarray) -> list[Verdict]:
-    return judge_tiles(network, [cut(image, x, y, network.tile_px)[0] for x, y in places_px.tolist()])
+def _is_point(point: float, trail: float) -> bool:
+    """The box of a slanting trail also covers sky beside it, so a sure point wins over it."""
+    return point >= min(trail, 0.6)
 
 
-def judge_tiles(network: Network, tiles: Sequence[np.ndarray]) -> list[Verdict]:
-    """What is at the middle of each whitened tile."""
+def shrinking(width_px: float) -> float:
+    return max(width_px / _WIDEST_IN_TILE_PX, 1.0)
+
+
+def spot_tile(image: np.ndarray, place_px: complex, width_px: float, side_px: int) -> np.ndarray:
+    """The square around a spot, shrunk if the spot is too wide for it, and still whitened."""
+    cut_px = 2 * round(side_px * shrinking(width_px) / 2)
+    tile = cut(image, place_px.real, place_px.imag, cut_px)[0]
+    return cv2.resize(tile, (side_px, side_px), interpolation=cv2.INTER_AREA) * np.float32(cut_px / side_px)
+
+
+def classify(network: Network, tiles: Sequence[np.ndarray], widths_px: Sequence[float]) -> list[Classification]:
+    """What is at the middle of each of `spot_tile`'s tiles."""
     if not tiles:
         return []
-    middle = network.tile_px // 2 + 0.5
-    best = _best_boxes(network(network_input(np.array(tiles))), middle).tolist()
-    verdicts = []
-    for point, trail in best:
-        # The box of a slanting trail also covers sky beside it, so a sure point wins over it.
-        kind, (score, width, height) = ("point", point) if point[0] >= min(trail[0], 0.6) else ("trail", trail)
-        verdicts.append(Verdict(kind, score, width, height, point[0] + trail[0]))
-    return verdicts
+    best = _best_boxes(network(network_input(np.array(tiles))), network.tile_px // 2 + 0.5).tolist()
+    return [
+        Classification(point[0], trail[0], complex(*(point if _is_point(point[0], trail[0]) else trail)[1:]) * factor)
+        for (point, trail), factor in zip(best, map(shrinking, widths_px), strict=True)
+    ]
 
 
 @njit(cache=True)
@@ -66,11 +82,11 @@ def _best_boxes(outputs: np.ndarray, middle: float) -> np.ndarray:
 
 
 def sweep(network: Network, image: np.ndarray, min_score: float) -> np.ndarray:
-    """The places, as (n, 2), at which the network sees a point anywhere in a whitened picture."""
+    """The places at which the network sees a point anywhere in a whitened picture."""
     side, step = network.tile_px, network.tile_px * 3 // 4
     padded = np.pad(network_input(image[None])[0, 0], [(0, max(side - n, (side - n) % step)) for n in image.shape])
     tiles = np.lib.stride_tricks.sliding_window_view(padded, (side, side))[::step, ::step]
     outputs = network(np.ascontiguousarray(tiles).reshape(-1, 1, side, side))
     tile, anchor = np.nonzero(outputs[:, 4] >= min_score)
     boxes, corners_px = outputs[tile, :4, anchor], step * np.column_stack(np.divmod(tile, tiles.shape[1])[::-1])
-    return corners_px + (boxes[:, :2] + boxes[:, 2:] - 1) / 2
+    return (corners_px + (boxes[:, :2] + boxes[:, 2:] - 1) / 2) @ [1, 1j]

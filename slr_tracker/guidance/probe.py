@@ -1,0 +1,35 @@
+"""A still spot may be on the sensor. A small move settles that before the offset follows it."""
+
+import math
+
+from slr_tracker.guidance.optics import Scale
+from slr_tracker.tracking.view import Estimate
+
+_LARGEST_ARCSEC, _MOST_TRIES = 16.0, 3
+"""A move that shows nothing is doubled, since play in the gears may have taken it up."""
+_SLOW_MOUNT_S = 0.6
+_EVIDENCE = 60.0
+"""How much squared signal-to-noise ratio the tracker needs to see where a faint spot has gone."""
+
+
+class Probe:
+    def __init__(self, estimate: Estimate, scale: Scale, held_arcsec: complex, error_arcsec: complex) -> None:
+        assert estimate.target is not None
+        size_px = 6.5 * math.hypot(0.25 * estimate.width_px, 1.4 * estimate.target.sigma_px)
+        self._step_arcsec = size_px * scale.arcsec_per_px * (error_arcsec / abs(error_arcsec) if error_arcsec else 1)
+        self._start_arcsec, self._frames = held_arcsec, _EVIDENCE / estimate.usual_snr**2 + 1
+        self._tries, self._until_s = 0, -math.inf
+
+    def untried_arcsec(self, time_s: float) -> float:
+        """How far the picture may be from where the move should put it. At the end, it is where it will stay."""
+        return 2 * abs(self._step_arcsec) if time_s < self._until_s or not self._is_last else 0.0
+
+    @property
+    def _is_last(self) -> bool:
+        return self._tries == _MOST_TRIES or 2 * abs(self._step_arcsec) > _LARGEST_ARCSEC
+
+    def wanted_arcsec(self, now_s: float, settling_s: float, interval_s: float) -> complex:
+        if now_s >= self._until_s and not (self._tries and self._is_last):
+            self._step_arcsec *= 2 if self._tries else 1
+            self._tries, self._until_s = self._tries + 1, now_s + settling_s + _SLOW_MOUNT_S + self._frames * interval_s
+        return self._start_arcsec + self._step_arcsec

@@ -1,0 +1,98 @@
+"""What is each track? The log-likelihood of every explanation, with its prior, from how it moves and looks.
+
+Motion counts by net displacement in the three frames of reference: sensor, mount and stars. Summed from frame to
+frame, the small errors that last (a turning field, a blend, a wrong scale) would grow into false certainty.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from slr_tracker.tracking.track import ON_SKY, Circumstances
+
+# Priors: the logarithm of how many there are of a kind for each satellite, among the things that come into question.
+_STARS = 5.0
+_FIXED = 0.0
+_SHAPELESS = -3.0
+"""Slow things on the sky that are no spot, such as cloud."""
+_FAST = (0.0, -3.0)
+"""Things just too fast for the satellite, without and with other stars to say that they are none."""
+_FAST_FROM = 1.5
+"""Times the satellite's greatest speed. Stars never drift by less than 15 arcseconds a second behind one."""
+_OTHER_SATELLITES = -6.5
+_BYSTANDER = 10.0
+"""A thing that was seen beside the target is not the target."""
+
+_SHAPE_WIDTHS = 0.25
+"""How far the centre of a spot can seem to move as its shape changes."""
+_STAR_WIDTHS, _STAR_SHARE = 0.4, 0.05
+"""The same for a star against the others, and what distortion and a turning field add for each pixel of drift."""
+_WIDTH_SPREAD, _BLOOMING_SNR = 0.2, 80.0
+_MEMORY_FRAMES = 40
+_MOST_STAYED = 14.0
+
+
+@njit(cache=True)
+def remember(tracks: np.ndarray, now: Circumstances) -> None:
+    """Keep the record of where each track that this frame has measured has been."""
+    for n in range(len(tracks)):
+        track = tracks[n]
+        if track["seen_s"] != now.time_s:
+            continue
+        compensated_px = track["place_px"] + now.mount_px
+        variance_px2 = track["first_px2"] + track["variance_px2"] + (_SHAPE_WIDTHS * track["width_px"]) ** 2
+        moved = abs(track["place_px"] - track["first_px"]) ** 2 / (2 * variance_px2)
+        track["moved"] = max(track["moved"], min(moved, 2 * _MOST_STAYED))
+        if track["moved"] < ON_SKY and not now.untried_px:
+            # The mount may be some ten times later than the doubt of a moving one allows for.
+            variance_px2 += 2 * track["seeing_px2"] + 100 * now.mount_px2
+            stayed = abs(compensated_px - track["first_compensated_px"]) ** 2 / (2 * variance_px2) - moved
+            track["stayed"] = max(track["stayed"], min(stayed, _MOST_STAYED))
+        age_s = now.time_s - track["anchor_s"]
+        if age_s > _MEMORY_FRAMES * max(now.interval_s, 0.05):
+            share = now.interval_s / age_s
+            track["anchor_px"] += share * (compensated_px - track["anchor_px"])
+            track["anchor_stars_px"] += share * (now.stars_px - track["anchor_stars_px"])
+            track["anchor_s"] += share * age_s
+            track["anchor_px2"] += share * (track["variance_px2"] - track["anchor_px2"])
+
+
+@njit(cache=True)
+def _below(limit: float, sigma: float) -> float:
+    return math.erfc(-limit / sigma / math.sqrt(2)) / 2
+
+
+@njit(cache=True)
+def _width_evidence(track: np.void, stars_px: float) -> float:
+    """The optics draw a satellite as they draw the stars. Only a bright one blooms, or is large enough to resolve."""
+    if not stars_px:
+        return 0.0
+    wider = math.log(track["width_px"] / stars_px)
+    spread = _WIDTH_SPREAD if wider < 0 else _WIDTH_SPREAD + track["snr"] / _BLOOMING_SNR
+    return -min(max(abs(wider) - _WIDTH_SPREAD, 0) ** 2 / (2 * (spread**2 + track["width_doubt"])), 10.0)
+
+
+@njit(cache=True)
+def explain(tracks: np.ndarray, now: Circumstances) -> None:
+    for n in range(len(tracks)):
+        track, has_stars = tracks[n], now.stars_px2 >= 0
+        width_px, span_s = track["width_px"], track["time_s"] - track["anchor_s"]
+        gone_px = track["place_px"] + track["mount_px"] - track["anchor_px"]
+        variance_px2 = track["anchor_px2"] + track["variance_px2"] + 2 * track["seeing_px2"]
+        sigma_px, slow_px = math.sqrt(variance_px2), now.slowest_px_s * span_s
+        slow = max(_below(slow_px - abs(gone_px), sigma_px), 1e-12)
+        fast = math.exp(_FAST[int(has_stars)]) * _below(abs(gone_px) - _FAST_FROM * slow_px, sigma_px)
+        drifted_px = track["stars_px"] - track["anchor_stars_px"]
+        variance_px2 += (_STAR_WIDTHS * width_px) ** 2 + (_STAR_SHARE * abs(drifted_px)) ** 2 + now.stars_px2
+        variance_px2 += abs(track["trail_px"]) ** 2 / 12 * (abs(gone_px) > 3 * width_px)
+        appearance = track["appearance"] + _width_evidence(track, now.width_px)
+
+        likelihoods = track["explanations"]
+        likelihoods[0] = math.log(slow)
+        likelihoods[1] = _STARS - abs(gone_px - drifted_px) ** 2 / (2 * variance_px2) if has_stars else -np.inf
+        likelihoods[2] = _FIXED - appearance + track["stayed"] * (track["moved"] < ON_SKY) - track["moved"]
+        others = math.exp(_BYSTANDER if track["bystander"] else _OTHER_SATELLITES)
+        likelihoods[3] = math.log(fast + slow * (math.exp(_SHAPELESS - appearance) + others))
+        likelihoods[4] = -track["score"]
+        track["odds"] = likelihoods[0] - math.log(np.exp(likelihoods[1:]).sum())

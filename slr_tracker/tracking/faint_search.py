@@ -1,0 +1,88 @@
+"""Tracks too faint for any frame: the stack proposes a path, and a new row is run through the stored frames on it."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from slr_tracker.detection.blobs import BLOB, Octave
+from slr_tracker.detection.stack import Proposal, Stack
+from slr_tracker.imaging.tiles import window_around
+from slr_tracker.tracking.appearance import Appearances
+from slr_tracker.tracking.explain import explain, remember
+from slr_tracker.tracking.table import Table
+from slr_tracker.tracking.track import FIRST_FREE, Circumstances
+from slr_tracker.tracking.update import FAINTEST_SNR, advance
+
+_STORED_FRAMES = 32
+_LEVELS = 10
+"""To a standard deviation, in 8 bits."""
+_MOST_TRIED = 2
+
+
+class _Stored(NamedTuple):
+    levels: np.ndarray
+    now: Circumstances
+    sources: np.ndarray
+
+
+class FaintSearch:
+    def __init__(self, corner_px: complex, width_px: float) -> None:
+        """For one window of the frames."""
+        self._corner_px, self.stack = corner_px, Stack(width_px)
+        self._stored: deque[_Stored] = deque(maxlen=_STORED_FRAMES)
+
+    def add(self, octaves: list[Octave], now: Circumstances, sources: np.ndarray) -> list[Proposal]:
+        self._stored.append(_Stored(cv2.multiply(octaves[0].image, (_LEVELS,), dtype=cv2.CV_8S), now, sources))
+        return self.stack.add(octaves[1], now.time_s, now.mount_px + self._corner_px)
+
+    def mend(self, index: np.ndarray) -> None:
+        """Take newly found bad pixels out of the past too."""
+        for stored in self._stored if len(index) else ():
+            stored.levels.put(index, 0)
+
+    def take_up(self, proposals: list[Proposal], table: Table, appearances: Appearances) -> None:
+        now, tried = self._stored[-1].now, 0
+        for proposal in proposals:
+            tracks, place_px = table.tracks, _place_px(proposal, now)
+            slow = np.abs(tracks["velocity_px_s"] - proposal.velocity_px_s) * now.interval_s < 0.5
+            near = np.abs(tracks["place_px"] - place_px) < 2.5 * np.maximum(tracks["width_px"], self.stack.width_px)
+            if tried < _MOST_TRIED and not (near & slow & tracks["visible"] & (tracks["score"] > -12)).any():
+                tried += 1
+                table.add(self._run(proposal, table, appearances))
+
+    def _run(self, proposal: Proposal, table: Table, appearances: Appearances) -> np.ndarray:
+        """The frames have chosen the path, so it starts with the prior of one among all the paths tried in an hour."""
+        since_s = proposal.time_s - proposal.span_s - 2.5 * self._stored[-1].now.interval_s
+        prior, track = -math.log(proposal.trials * 3600), np.zeros(0)
+        for levels, now, sources in self._stored:
+            if now.time_s < since_s:
+                continue
+            # The target may have come into view since the path's first frame.
+            if not len(track) or not track["visible"][0] or track["score"][0] < prior - 3:
+                track = self._begin(proposal, table, now, prior)
+            place_px = track["place_px"][0] + track["mount_px"][0] - now.mount_px - self._corner_px
+            window = window_around(levels.shape, place_px.real, place_px.imag, 32 + round(10 * self.stack.width_px))
+            image = levels[window] * np.float32(1 / _LEVELS)
+            corner_px = self._corner_px + complex(window[1].start, window[0].start)
+            advance(track, image, corner_px, now, sources)
+            remember(track, now)
+            if track["seen_s"][0] == now.time_s < self._stored[-1].now.time_s:
+                appearances.stack(track[0], image, corner_px)
+        explain(track, now)
+        return track[: int(track["score"][0] > prior + 2)]
+
+    def _begin(self, proposal: Proposal, table: Table, now: Circumstances, prior: float) -> np.ndarray:
+        width_px, snr = self.stack.width_px, max(1.1 * proposal.snr, FAINTEST_SNR)
+        track = table.new_tracks(
+            np.array([(0, _place_px(proposal, now), snr, width_px, 0, width_px)], BLOB), now, prior
+        )
+        track["velocities_px_s"], track["frames"], track["width_doubt"] = proposal.velocity_px_s, 4, 0.04
+        track["covariances"][0, FIRST_FREE, 2] = (width_px / proposal.span_s) ** 2
+        return track
+
+
+def _place_px(proposal: Proposal, now: Circumstances) -> complex:
+    return proposal.place_px + proposal.velocity_px_s * (now.time_s - proposal.time_s) - now.mount_px

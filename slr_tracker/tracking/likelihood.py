@@ -1,0 +1,123 @@
+"""How much likelier are the pixels if a spot lies about here, than if there is only noise and clutter?
+
+This is the only gate. A spot that one frame shows competes with the clutter of its brightness.
+A fainter one is weighed by the matched filter's value and slope at the predicted place.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from slr_tracker.detection.spot import centroid, centroid_error_px, glare, local_sky, probe
+
+BLOB_SNR = 4.5
+"""From here up a peak is a blob, which may be clutter."""
+DEGREES = 6.0
+"""Of Student's distribution of misses."""
+_FLASH_CHANCE, _FLASH_VARIANCE = 0.05, 1.5
+"""Now and then a spot has any brightness: the variance is that of its logarithm."""
+
+
+class Spot(NamedTuple):
+    """What is expected."""
+
+    snr: float
+    flicker: float
+    width_px: float
+    excess: float
+
+
+class Finding(NamedTuple):
+    log_ratio: float
+    """If the spot shows at all."""
+    share: float
+    """The chance that then the measurement is of the spot, and not of something that hides it."""
+    place_px: complex
+    variance_px2: float
+    snr: float
+    widening: float
+    """The share by which the spot seems wider than expected."""
+
+
+@njit(cache=True)
+def _dazzle(others: np.ndarray, place_px: complex, spot: Spot) -> tuple[float, float]:
+    """The signal that known neighbours add here, and the noise, which grows with it."""
+    added = 0.0
+    for n in range(len(others)):
+        added += glare(others[n], place_px, spot.width_px)
+    return added * spot.excess, math.hypot(1, 2 * added) * spot.excess
+
+
+@njit(cache=True)
+def _normal(miss: float, variance: float) -> float:
+    return math.exp(-0.5 * miss**2 / variance) / math.sqrt(2 * math.pi * variance)
+
+
+@njit(cache=True)
+def _likeliest_start(
+    image: np.ndarray, sky: float, place_px: complex, variance_px2: float, spot: Spot, others: np.ndarray
+) -> complex:
+    """Where the prediction is wider than the spot, a climb from its middle may not arrive."""
+    step_px = 1.5 * spot.width_px
+    steps, best_px, best = min(round(3 * math.sqrt(variance_px2) / step_px), 12), place_px, -math.inf
+    for j in range(-steps, steps + 1):
+        for i in range(-steps, steps + 1):
+            away_px = step_px * complex(i, j)
+            added, noise = _dazzle(others, place_px + away_px, spot)
+            snr = (probe(image, sky, place_px + away_px, spot.width_px)[0] - added) / noise
+            merit = min(snr, 8) - 3 * abs(math.log(max(snr, 1) / spot.snr)) - abs(away_px) ** 2 / (2 * variance_px2)
+            if merit > best:
+                best_px, best = place_px + away_px, merit
+    return best_px
+
+
+@njit(cache=True)
+def weigh(
+    image: np.ndarray, place_px: complex, variance_px2: float, spot: Spot, others: np.ndarray, clutter: float
+) -> Finding:
+    """`others` are the footprints of the neighbours, and `clutter` counts blobs a pixel."""
+    width_px, sky = spot.width_px, local_sky(image, place_px, spot.width_px)
+    if not (0 <= place_px.real <= image.shape[1] - 1 and 0 <= place_px.imag <= image.shape[0] - 1):
+        return Finding(-1.0, 0.0, place_px, 1.0, 0.0, 0.0)
+    signal, slope, widening = probe(image, sky, place_px, width_px)
+    added, noise = _dazzle(others, place_px, spot)
+    snr, slope, usual = (signal - added) / noise, slope / noise, spot.snr * spot.excess / noise
+    doubt = spot.flicker * usual**2
+    # Something else that is bright may hide the spot, but not if this place is too dark.
+    hidden = math.exp(-0.5 * min(snr - usual, 0) ** 2 / (1 + doubt))
+
+    start_px, start_snr = place_px, snr + abs(slope)
+    if variance_px2 > width_px**2 / 2 and usual > BLOB_SNR - 1:
+        start_px, start_snr = _likeliest_start(image, sky, place_px, variance_px2, spot, others), BLOB_SNR
+    if start_snr > BLOB_SNR - 1:
+        peak_px, peak, peak_widening = centroid(image, sky, start_px, width_px)
+        added, peak_noise = _dazzle(others, peak_px, spot)
+        peak = (peak - added) / peak_noise
+        if peak > BLOB_SNR:
+            usual = spot.snr * spot.excess / peak_noise
+            # A faint spot is fitted worse than the bound says, and a bright one has noise of its own.
+            error_px2 = centroid_error_px(width_px, peak) ** 2 * (1 + 6 / peak**2 + peak / 100)
+            total_px2, brighter = variance_px2 + error_px2, math.log(peak / usual)
+            density = (1 + abs(peak_px - place_px) ** 2 / total_px2 / DEGREES) ** (-DEGREES / 2 - 1) / total_px2
+            fitting = _normal(brighter, spot.flicker + 1 / (usual * peak))
+            fitting += _FLASH_CHANCE * (_normal(brighter, _FLASH_VARIANCE) - fitting)
+            # Both densities are for a pixel and a unit of signal. Sources get rarer as the square of that.
+            of_noise = _normal(peak, 1.0) / (2 * math.pi * error_px2)
+            of_clutter = clutter * BLOB_SNR / peak**2
+            ours = density / (2 * math.pi) * fitting / peak + 1e-300
+            both = ours + hidden * of_clutter
+            wider = peak_widening / (peak * peak_noise)
+            log_ratio = math.log(both / (of_noise + of_clutter))
+            return Finding(log_ratio, ours / both, peak_px, error_px2, peak * peak_noise / spot.excess, wider)
+
+    likely = max((usual + doubt * snr) / (1 + doubt), 0.01)
+    error_px = centroid_error_px(width_px, likely)
+    log_ratio = (snr**2 - (snr - usual) ** 2 / (1 + doubt) - math.log(1 + doubt)) / 2
+    gain = variance_px2 / (variance_px2 + error_px**2)
+    log_ratio += gain * min(abs(slope), BLOB_SNR) ** 2 / 2 + math.log(1 - gain)
+    # Behind a neighbour's glare the frame says little, and that little is not the spot's own.
+    share = min(3 * spot.excess / noise, 1.0) ** 2 if likely < 2 else 1.0
+    wider = widening / (noise * likely)
+    return Finding(log_ratio, share, place_px + slope * error_px, error_px**2, snr * noise / spot.excess, wider)

@@ -1,0 +1,147 @@
+"""The table of tracks: rows are born of blobs, weighed against each frame, and deleted when they have ended."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from slr_tracker.detection.blobs import BLOB
+from slr_tracker.detection.spot import FOOTPRINT, glare
+from slr_tracker.tracking.track import TRACK, Circumstances, Explanation
+
+_HOPELESS = 8.0
+"""A track that has never been real ends when its score has fallen by this much."""
+_BIRTH_MEMORY_FRAMES = 50
+_STAR, _FIXED = int(Explanation.STAR), int(Explanation.FIXED)
+
+
+class Table:
+    def __init__(self) -> None:
+        self.tracks = np.zeros(0, TRACK)
+        self._births, self._frames, self._last_id = 1.0, 0, 0
+
+    def find(self, track_id: int) -> np.ndarray:
+        """That row as an array, which is empty if there is none. Changing it changes the table."""
+        index = int(np.searchsorted(self.tracks["id"], track_id))
+        return self.tracks[index : index + int(index < len(self.tracks) and self.tracks["id"][index] == track_id)]
+
+    def first_score(self, interval_s: float) -> float:
+        """The prior of a blob: one satellite an hour, among all the blobs that nothing explains."""
+        return -math.log(max(self._births, 0.3) * 3600 / interval_s)
+
+    def new_tracks(self, blobs: np.ndarray, now: Circumstances, score: float) -> np.ndarray:
+        tracks = np.zeros(len(blobs), TRACK)
+        _begin(tracks, blobs, now, score, self._last_id + 1)
+        self._last_id += len(blobs)
+        return tracks
+
+    def add(self, tracks: np.ndarray) -> None:
+        if len(tracks):
+            self.tracks = np.concatenate([self.tracks.view(np.uint8), tracks.view(np.uint8)]).view(TRACK)
+
+    def take_up(self, blobs: np.ndarray, now: Circumstances) -> None:
+        """Begin a track for each blob that the tracks do not account for."""
+        blobs = blobs.compress(unexplained(blobs, self.tracks, now))
+        if self._frames:
+            self._births += (len(blobs) - self._births) / min(self._frames, _BIRTH_MEMORY_FRAMES)
+        self._frames += 1
+        if len(blobs):
+            self.add(self.new_tracks(blobs, now, self.first_score(now.interval_s)))
+
+    def prune(self, now: Circumstances, coast_s: float, target_id: int) -> None:
+        self.tracks = self.tracks.compress(_alive(self.tracks, now, coast_s, target_id))
+
+    def footprints(self, now: Circumstances) -> np.ndarray:
+        """Of all that is real and may cross another track, where it will be."""
+        return _footprints(self.tracks, now)
+
+
+@njit(cache=True)
+def _begin(tracks: np.ndarray, blobs: np.ndarray, now: Circumstances, score: float, first_id: int) -> None:
+    for n in range(len(blobs)):
+        track, blob = tracks[n], blobs[n]
+        place_px, width_px = blob["place_px"], blob["width_px"]
+        track["id"], track["score"], track["presence"], track["visible"] = first_id + n, score, 2.0, True
+        track["best_score"] = score
+        track["time_s"] = track["seen_s"] = track["born_s"] = track["anchor_s"] = now.time_s
+        track["mount_px"], track["stars_px"], track["anchor_stars_px"] = now.mount_px, now.stars_px, now.stars_px
+        track["place_px"] = track["first_px"] = place_px
+        track["first_compensated_px"] = track["anchor_px"] = place_px + now.mount_px
+        track["snr"] = track["frame_snr"] = blob["snr"]
+        track["across_px"], track["trail_px"], track["width_px"] = blob["across_px"], blob["trail_px"], width_px
+        track["frames"], track["flicker"], track["width_doubt"] = 1, 0.06, 0.1
+        track["seeing_px2"] = (0.2 * width_px) ** 2
+        variance_px2 = width_px**2 * min(3 / blob["snr"] ** 2 + 0.01, 0.5)
+        track["variance_px2"] = track["first_px2"] = track["anchor_px2"] = variance_px2
+        track["places_px"][:] = place_px
+        track["covariances"][:, 0] = variance_px2 + track["seeing_px2"]
+
+
+@njit(cache=True)
+def unexplained(blobs: np.ndarray, tracks: np.ndarray, now: Circumstances) -> np.ndarray:
+    sources = np.empty(len(tracks), FOOTPRINT)
+    count = 0
+    for k in range(len(tracks)):
+        if tracks[k]["visible"] and now.time_s - tracks[k]["seen_s"] < 3.5 * now.interval_s:
+            _copy_footprint(tracks[k], sources[count])
+            sources[count]["snr"] = max(tracks[k]["snr"], tracks[k]["frame_snr"], 3.0)
+            count += 1
+    left = np.ones(len(blobs), np.bool_)
+    for n in range(len(blobs)):
+        light = 0.0
+        for k in range(count):
+            light += glare(sources[k], blobs[n]["place_px"], blobs[n]["width_px"])
+        left[n] = blobs[n]["snr"] > 2.5 * light
+    return left
+
+
+@njit(cache=True)
+def _copy_footprint(track: np.void, source: np.void) -> None:
+    source["id"], source["place_px"], source["snr"] = track["id"], track["place_px"], track["snr"]
+    source["across_px"], source["trail_px"] = track["across_px"], track["trail_px"]
+
+
+@njit(cache=True)
+def _footprints(tracks: np.ndarray, now: Circumstances) -> np.ndarray:
+    sources, count = np.empty(len(tracks), FOOTPRINT), 0
+    for n in range(len(tracks)):
+        track = tracks[n]
+        passes = abs(track["velocity_px_s"]) > now.slowest_px_s or track["explanations"].argmax() == _STAR
+        spot = track["appearance"] > 0 and track["explanations"].argmax() != _FIXED
+        if track["visible"] and track["frames"] > 1 and (passes or (spot and track["score"] > 0)):
+            _copy_footprint(track, sources[count])
+            moved_px = track["velocity_px_s"] * (now.time_s - track["time_s"]) - (now.mount_px - track["mount_px"])
+            sources[count]["place_px"] += moved_px
+            count += 1
+    return sources[:count]
+
+
+@njit(cache=True)
+def _alive(tracks: np.ndarray, now: Circumstances, coast_s: float, target_id: int) -> np.ndarray:
+    alive, places_px = np.ones(len(tracks), np.bool_), tracks["place_px"].copy()
+    for n in range(len(tracks)):
+        track = tracks[n]
+        # The longer a track has been followed, the longer its velocity is good for.
+        life_s = min(max(2 * track["frames"] - 0.5, 8.5 * (track["score"] > 0)) * now.interval_s, coast_s)
+        if track["explanations"].argmax() == _STAR and track["id"] != target_id:
+            life_s = min(life_s, (8.5 if track["visible"] else 2.5) * now.interval_s)
+        alive[n] = now.time_s - track["seen_s"] <= life_s
+        alive[n] &= track["score"] > min(track["best_score"] - _HOPELESS, 0)
+        # Of two tracks of one thing, the target stays, or else the one that sees it, or else the older.
+        for k in range(n):
+            away_px = places_px[k] - places_px[n]
+            if away_px.real**2 + away_px.imag**2 < (1.2 * track["width_px"]) ** 2 and alive[k] and alive[n]:
+                other = tracks[k]
+                apart_px = abs(other["velocity_px_s"] - track["velocity_px_s"]) * now.interval_s
+                alike = 0.4 < other["width_px"] / track["width_px"] < 2.5 and apart_px < 0.2 * track["width_px"]
+                if alike and other["visible"] and track["visible"]:
+                    alive[k if track["id"] == target_id else n] = False
+    return alive
+
+
+def as_blobs(tracks: np.ndarray) -> np.ndarray:
+    """Brightest first."""
+    blobs, order = np.empty(len(tracks), BLOB), np.argsort(-tracks["snr"], kind="stable")
+    for name in BLOB.names or ():
+        blobs[name] = tracks[name][order]
+    return blobs

@@ -1,0 +1,224 @@
+"""Carry each track on to a frame, and add that frame's evidence to it.
+
+numba's cache does not notice a change in the files that this one calls into: after one, touch this file too.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from slr_tracker.detection.blobs import FINEST_PX, OCTAVES
+from slr_tracker.detection.spot import NARROWEST_PX, WIDEST_PX
+from slr_tracker.tracking.likelihood import BLOB_SNR, DEGREES, Finding, Spot, weigh
+from slr_tracker.tracking.track import (
+    ACCELERATIONS,
+    FILTERS,
+    FIRST_FREE,
+    FIRST_SPEEDS,
+    ON_SKY,
+    WITH_STARS,
+    Circumstances,
+    Explanation,
+)
+
+FAINTEST_SNR = 0.7
+_SWITCH = -7.0
+"""The log chance a frame that a track changes its kind of motion. A filter that falls further behind starts again."""
+_JUMP_CHANCE, _UNTRIED_JUMP_CHANCE, _JUMP_WIDTHS = 0.003, 0.3, 3.0
+_SHOWS, _IS_GONE = 3.0, -1.0
+"""The two ends of the sequential test of `presence`."""
+_FIELD_DISTORTION = 0.02
+_STAR = int(Explanation.STAR)
+
+
+@njit(cache=True)
+def advance(tracks: np.ndarray, image: np.ndarray, corner_px: complex, now: Circumstances, sources: np.ndarray) -> None:
+    """`image` begins at the pixel `corner_px`, and `sources` are the footprints of what may be in the way."""
+    near = sources.copy()
+    for n in range(len(tracks)):
+        track = tracks[n]
+        if track["time_s"] >= now.time_s:
+            continue
+        octave = min(max(math.log2(track["width_px"] / FINEST_PX), 0.0), OCTAVES - 1.001)
+        excess = now.excess[int(octave)] * (1 - octave % 1) + now.excess[int(octave) + 1] * (octave % 1)
+        spot = Spot(track["snr"], track["flicker"] + 0.1 / track["frames"], track["width_px"], excess)
+        _predict(track, now)
+        # A star that is where the others say needs no second opinion, and most tracks are such stars.
+        if track["weights"][WITH_STARS] == 0 and track["explanations"].argmax() == _STAR and now.stars_px2 >= 0:
+            found = _weigh(track, WITH_STARS, image, corner_px, spot, near[:0], now)
+            if found.log_ratio > 0:
+                track["weights"][:] = _SWITCH - 1
+                track["weights"][WITH_STARS] = 0
+                _absorb(track, [found] * FILTERS, now)
+                continue
+        count, reach_px = 0, 20 + 10 * spot.width_px
+        for k in range(len(sources)):
+            apart_px = abs(sources[k]["place_px"] - track["place_px"]) - abs(sources[k]["trail_px"]) / 2
+            if apart_px < reach_px + 8 * sources[k]["across_px"] and sources[k]["id"] != track["id"]:
+                near[count] = sources[k]
+                near[count]["place_px"] -= corner_px
+                count += 1
+        findings = [_weigh(track, h, image, corner_px, spot, near[:count], now) for h in range(FILTERS)]
+        if _has_jumped(track, findings, image, corner_px, spot, near[:count], now):
+            findings = [_weigh(track, h, image, corner_px, spot, near[:count], now) for h in range(FILTERS)]
+        _absorb(track, findings, now)
+
+
+@njit(cache=True)
+def _predict(track: np.void, now: Circumstances) -> None:
+    elapsed_s, width_px, best = now.time_s - track["time_s"], track["width_px"], track["weights"].argmax()
+    mount_px, stars_px = now.mount_px - track["mount_px"], now.stars_px - track["stars_px"]
+    places, velocities, weights = track["places_px"], track["velocities_px_s"], track["weights"]
+    for h in range(FILTERS):
+        if weights[h] < _SWITCH:
+            places[h], velocities[h], weights[h] = places[best], velocities[best], _SWITCH
+            track["covariances"][h][:] = track["covariances"][best]
+    for h in range(FILTERS):
+        cov = track["covariances"][h]
+        if h >= FIRST_FREE:
+            # Not at birth, since the first frame of all does not tell the interval.
+            cov[2] = cov[2] or (FIRST_SPEEDS[h] * width_px / now.interval_s) ** 2
+            wander = (ACCELERATIONS[h] * width_px) ** 2 * elapsed_s / now.interval_s**3
+            places[h] += velocities[h] * elapsed_s - mount_px
+            cov[0] += elapsed_s * (2 * cov[1] + elapsed_s * (cov[2] + wander / 3))
+            cov[1] += elapsed_s * (cov[2] + wander / 2)
+            cov[2] += wander
+            continue
+        cov[1], cov[2] = 0.0, (0.06 * width_px / now.interval_s) ** 2
+        if h == WITH_STARS:
+            places[h], velocities[h] = places[h] + stars_px - mount_px, now.drift_px_s
+            cov[0] += max(now.stars_px2, 0) + (_FIELD_DISTORTION * abs(stars_px)) ** 2
+        else:
+            velocities[h] = 0
+        no_star = now.stars_px2 < 0 or (track["frames"] > 4 and -np.inf < track["explanations"][_STAR] < 3 * _SWITCH)
+        if no_star if h == WITH_STARS else track["moved"] >= ON_SKY:
+            weights[h] = -50.0
+    track["place_px"], track["time_s"] = places[weights.argmax()], now.time_s
+    track["mount_px"], track["stars_px"] = now.mount_px, now.stars_px
+
+
+@njit(cache=True)
+def _weigh(
+    track: np.void, h: int, image: np.ndarray, corner_px: complex, spot: Spot, others: np.ndarray, now: Circumstances
+) -> Finding:
+    variance_px2 = track["covariances"][h, 0] + track["seeing_px2"] + now.mount_px2
+    found = weigh(image, track["places_px"][h] - corner_px, variance_px2, spot, others, now.clutter)
+    return Finding(found[0], found[1], found[2] + corner_px, found[3], found[4], found[5])
+
+
+@njit(cache=True)
+def _has_jumped(
+    track: np.void,
+    findings: list[Finding],
+    image: np.ndarray,
+    corner_px: complex,
+    spot: Spot,
+    others: np.ndarray,
+    now: Circumstances,
+) -> bool:
+    """Move all filters if the spot has jumped. One displaced frame may be the camera's fault, so it takes two."""
+    best, again = -math.inf, track["jumped"]
+    for h in range(FILTERS):
+        best = max(best, track["weights"][h] + findings[h].log_ratio)
+    track["jumped"] = False
+    if best > BLOB_SNR or spot.snr < BLOB_SNR or not (track["visible"] or again or now.untried_px):
+        return False
+    variance_px2 = (_JUMP_WIDTHS * spot.width_px) ** 2 + now.untried_px**2
+    found = weigh(image, track["place_px"] - corner_px, variance_px2, spot, others, now.clutter)
+    chance = _UNTRIED_JUMP_CHANCE if now.untried_px or again else _JUMP_CHANCE
+    if math.log(chance * found.share + 1e-300) + found.log_ratio < max(best, -3.0):
+        return False
+    if not (again or now.untried_px):
+        track["jumped"] = True
+        for h in range(FILTERS):
+            findings[h] = Finding(-2 * BLOB_SNR, 0.0, track["place_px"], 1.0, 0.0, 0.0)
+        return False
+    track["places_px"][:] = found.place_px + corner_px
+    track["covariances"][:, 0] += spot.width_px**2
+    return True
+
+
+@njit(cache=True)
+def _absorb(track: np.void, findings: list[Finding], now: Circumstances) -> None:
+    # A faint spot must be given time to prove that it has gone. The longer it stays away, the less it is expected.
+    shows, unseen = 1 / (1 + math.exp(-track["presence"])), (now.time_s - track["seen_s"]) / now.interval_s
+    shows += (1 - shows) * 0.3 / max(unseen, 1.0) ** 1.5 - shows * min(0.002 * track["snr"] ** 2, 0.05)
+    weights, chances = np.exp(track["weights"]), np.empty(FILTERS)
+    weights /= weights.sum()
+    showing = 1e-300
+    for h in range(FILTERS):
+        ratio = shows * math.exp(min(findings[h].log_ratio, 50.0))
+        showing += weights[h] * ratio
+        weights[h] *= ratio + 1 - shows
+        chances[h] = findings[h].share * ratio / (ratio + 1 - shows)
+    track["score"] = min(track["score"] + math.log(weights.sum()), 30.0)
+    track["best_score"] = max(track["best_score"], track["score"])
+    track["presence"] = min(math.log(showing / (1 - shows)), 20.0)
+    track["visible"] = track["presence"] > (_IS_GONE if track["visible"] else _SHOWS)
+    weights /= weights.sum()
+    best = weights.argmax()
+    track["weights"][:] = np.log(weights / weights[best] + 1e-300)
+    # A filter that is only kept in reserve may have run far off, and would drag the estimate.
+    weights *= track["weights"] > _SWITCH / 2
+    weights /= weights.sum()
+
+    mean_px, square_px2, surprise, seeing_px2 = 0j, 0.0, 0.0, track["seeing_px2"] + now.mount_px2
+    origin_px, track["velocity_px_s"] = track["places_px"][best], 0j
+    for h in range(FILTERS):
+        cov, chance, miss_px = track["covariances"][h], chances[h], findings[h].place_px - track["places_px"][h]
+        total_px2 = cov[0] + seeing_px2 + findings[h].variance_px2
+        squared = abs(miss_px) ** 2 / total_px2
+        surprise += weights[h] * chance * track["seeing_px2"] / total_px2 * (min(squared / 2, 6.0) - 1)
+        # This frame's place includes its seeing, which the filter leaves out.
+        gain = (cov[0] + seeing_px2) / total_px2
+        away_px = track["places_px"][h] + chance * gain * miss_px - origin_px
+        unsure_px2 = (cov[0] + seeing_px2) * (1 - chance * gain) + chance * (1 - chance) * gain**2 * abs(
+            miss_px
+        ) ** 2 / 2
+        mean_px, square_px2 = (
+            mean_px + weights[h] * away_px,
+            square_px2 + weights[h] * (unsure_px2 + abs(away_px) ** 2 / 2),
+        )
+        total_px2 = cov[0] + (total_px2 - cov[0]) * max((DEGREES + squared) / (DEGREES + 2), 1.0)
+        gain, pace = cov[0] / total_px2, cov[1] / total_px2
+        track["places_px"][h] += chance * gain * miss_px
+        track["velocities_px_s"][h] += chance * pace * miss_px
+        learnt_px2 = chance * (total_px2 - (1 - chance) * min(abs(miss_px) ** 2 / 2, 3 * total_px2))
+        cov[0], cov[1], cov[2] = (
+            cov[0] - gain**2 * learnt_px2,
+            cov[1] - gain * pace * learnt_px2,
+            cov[2] - pace**2 * learnt_px2,
+        )
+        track["velocity_px_s"] += weights[h] * track["velocities_px_s"][h]
+    track["place_px"], track["variance_px2"] = origin_px + mean_px, square_px2 - abs(mean_px) ** 2 / 2
+
+    found, seen = findings[best], track["visible"] and chances[best] > 0.3
+    track["frame_snr"] = found.snr if found.share > 0.3 else track["snr"] * track["visible"]
+    track["measured_px"], track["measured_px2"] = found.place_px, found.variance_px2 * seen
+    if seen:
+        track["seen_s"], track["frames"] = now.time_s, track["frames"] + 1
+        track["seeing_px2"] = max(
+            track["seeing_px2"] * math.exp(max(1.5 / (track["frames"] + 1), 0.06) * surprise), 1e-4
+        )
+    _learn_spot(track, found, chances[best], best == WITH_STARS, now)
+
+
+@njit(cache=True)
+def _learn_spot(track: np.void, found: Finding, chance: float, is_star: bool, now: Circumstances) -> None:
+    usual, first = track["snr"], 1 / (track["frames"] + 1)
+    # A frame in the glare of a neighbour has more noise, which shows in the variance of its place.
+    noise = max(found.variance_px2 * max(usual, found.snr) ** 2 / (2 * track["width_px"] ** 2) / 3, 1.0)
+    chance /= noise if usual < 200 else 1.0
+    odd = ((found.snr - usual) ** 2 - 1) / (max(usual, (usual + found.snr) / 2) ** 2 + 4)
+    track["flicker"] = min(max(track["flicker"] + chance * max(first, 0.05) * (odd - track["flicker"]), 0.02), 1.0)
+    track["snr"] = max(usual + chance * max(first, min(0.025 * usual, 0.3)) * (found.snr - usual), FAINTEST_SNR)
+    if is_star and abs(now.drift_px_s) * now.exposure_s > 2 * (now.width_px or track["across_px"]):
+        track["trail_px"], track["across_px"] = now.drift_px_s * now.exposure_s, now.width_px or track["across_px"]
+        return
+    doubt = track["width_doubt"] + min(1e-6 * usual**2, 2e-3)
+    gain = chance * doubt / (doubt + found.variance_px2 / (2 * track["width_px"] ** 2) + 0.01)
+    width_px = track["width_px"] * math.exp(min(max(gain * found.widening, -0.3), 0.3))
+    track["width_px"], track["width_doubt"] = min(max(width_px, NARROWEST_PX), WIDEST_PX), doubt * (1 - gain)
+    if track["frames"] > 2:
+        track["across_px"], track["trail_px"] = track["width_px"], track["velocity_px_s"] * now.exposure_s
