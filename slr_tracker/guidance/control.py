@@ -138,6 +138,11 @@ class Controller:
             return None
         if not estimate.on_sky:
             return None
+        if self._probe and not all(self.proof.proven):
+            # The picture may have gone the wrong way, which the filter has taken for the target's own motion.
+            if time_s > self._probe.settled_s:
+                self._probe, self._estimate = None, estimate._replace(track=0)
+            return None
         self._probe = None
 
         size, proof = scale.arcsec_per_px, self.proof
@@ -179,7 +184,7 @@ class Controller:
         sighting, offsets = self._sighting, self._offsets
         assert sighting is not None and sighting.scale is not None and self.motion is not None
         scale, motion, error = sighting.scale, self.motion, self.needed_arcsec - self._applied_arcsec
-        if self._mount_follows and not self._estimate.on_sky:
+        if self._mount_follows and (self._probe or not self._estimate.on_sky):
             self._probe = self._probe or Probe(self._estimate, scale, offsets.commanded_arcsec, error)
             return self._probe.wanted_arcsec(now_s, offsets.settling_s + sighting.exposure_s, interval_s)
 
@@ -199,7 +204,7 @@ class Controller:
             shortfall /= max(abs(shortfall) / (4 * scale.arcsec_per_px), 1) ** 2
             wanted += _HURRY * min(offsets.model.lag_s / interval_s, 1) * shortfall
         settled_s = now_s + offsets.settling_s + sighting.exposure_s / 2
-        shown = motion if self._estimate.measurement else None
+        shown = motion if self._estimate.measurement and self._estimate.track else None
         return self.proof.restrain(wanted, offsets.commanded_arcsec, error, shown, scale, settled_s)
 
     def learn(self, mount_too: bool, configured_delay_s: float) -> None:

@@ -18,7 +18,7 @@ class Probe:
         size_px = 6.5 * math.hypot(0.25 * estimate.width_px, 1.4 * estimate.target.sigma_px)
         self._step_arcsec = size_px * scale.arcsec_per_px * (error_arcsec / abs(error_arcsec) if error_arcsec else 1)
         self._start_arcsec, self._frames = held_arcsec, _EVIDENCE / estimate.usual_snr**2 + 1
-        self._tries, self._until_s = 0, -math.inf
+        self._tries, self._until_s, self.settled_s = 0, -math.inf, -math.inf
 
     def untried_arcsec(self, time_s: float) -> float:
         """How far the picture may be from where the move should put it. At the end, it is where it will stay."""
@@ -31,5 +31,6 @@ class Probe:
     def wanted_arcsec(self, now_s: float, settling_s: float, interval_s: float) -> complex:
         if now_s >= self._until_s and not (self._tries and self._is_last):
             self._step_arcsec *= 2 if self._tries else 1
-            self._tries, self._until_s = self._tries + 1, now_s + settling_s + _SLOW_MOUNT_S + self._frames * interval_s
+            self._tries, self.settled_s = self._tries + 1, now_s + settling_s
+            self._until_s = self.settled_s + _SLOW_MOUNT_S + self._frames * interval_s
         return self._start_arcsec + self._step_arcsec

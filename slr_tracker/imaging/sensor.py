@@ -48,7 +48,7 @@ class SensorModel:
         self.bad = np.zeros(shape, bool)
         self._mean = np.zeros(shape, np.float32)
         self._pattern: np.ndarray | None = None
-        self._frames = self._upsets = 0
+        self.bad_pixels = self._frames = self._upsets = 0
         self._roughness_adu = self._noise_share = 0.0
 
     def clean(self, pixels: np.ndarray, window: Window, width_px: float = 0.0) -> Cleaned:
@@ -102,6 +102,7 @@ class SensorModel:
         known = self.bad[window].copy()
         if self._frames > 2:
             self.bad[window] = find_defects(mean / np.float32(noise_adu), known, width_px)
+            self.bad_pixels = int(np.count_nonzero(self.bad))
         # Wiener's gain, less what the two measures of roughness can differ by chance.
         gain = 1 - 1.2 * (max(passing_adu, 0.7 * frame.noise_adu) / depth / pattern_adu) ** 2
         if gain > 0.1:

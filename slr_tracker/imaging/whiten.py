@@ -118,7 +118,7 @@ def _trimmed_means(image: np.ndarray, low: float, high: float, tall: int = CELL_
     inner = image[top : top + rows * tall, left : left + columns * wide].reshape(rows, tall, columns, wide)
     # Sorting is most of the cost, so a large picture gives only two rows in four: both fields, if it is interlaced.
     if rows * columns > 400 and tall % 4 == 0:
-        inner = inner.reshape(rows, tall // 4, 4, columns, wide)[:, :, :2]
+        inner = inner.reshape(rows, tall // 4, 4, columns, wide)[:, :, 1:3]
     cells = np.moveaxis(inner, -2, 1).copy().reshape(rows * columns, -1)
     cells.sort()
     first = int(low * cells.shape[1])
@@ -166,5 +166,5 @@ def _enlarged(grid: np.ndarray, shape: tuple[int, ...], extrapolate: bool) -> np
     if extrapolate:
         padded += padded - cv2.copyMakeBorder(grid, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
     large = cv2.resize(padded, None, fx=CELL_PX, fy=CELL_PX, interpolation=cv2.INTER_LINEAR)
-    top, left = ((length - side) // 2 for length, side in zip(large.shape, shape, strict=True))
+    top, left = ((length - side + 1) // 2 for length, side in zip(large.shape, shape, strict=True))
     return large[top : top + shape[0], left : left + shape[1]]

@@ -14,6 +14,8 @@ from slr_tracker.tracking.track import ON_SKY, Circumstances
 # Priors: the logarithm of how many there are of a kind for each satellite, among the things that come into question.
 _STARS = 5.0
 _FIXED = 0.0
+_WARM_SPOTS, _WARM_PX = 0.002, 0.9
+"""How many such spots escape the sensor's model for each bad pixel that it knows, and their greatest width."""
 _SHAPELESS = -3.0
 """Slow things on the sky that are no spot, such as cloud."""
 _FAST = (0.0, -3.0)
@@ -24,8 +26,8 @@ _OTHER_SATELLITES = -6.5
 _BYSTANDER = 10.0
 """A thing that was seen beside the target is not the target."""
 
-_SHAPE_WIDTHS = 0.25
-"""How far the centre of a spot can seem to move as its shape changes."""
+_SHAPE_WIDTHS, _SHAPE_PX = 0.25, 0.4
+"""How far the centre of a spot can seem to move as its shape changes, or a pixel of it is mended."""
 _STAR_WIDTHS, _STAR_SHARE = 0.4, 0.05
 """The same for a star against the others, and what distortion and a turning field add for each pixel of drift."""
 _WIDTH_SPREAD, _BLOOMING_SNR = 0.2, 80.0
@@ -41,9 +43,9 @@ def remember(tracks: np.ndarray, now: Circumstances) -> None:
         if track["seen_s"] != now.time_s:
             continue
         compensated_px = track["place_px"] + now.mount_px
-        variance_px2 = track["first_px2"] + track["variance_px2"] + (_SHAPE_WIDTHS * track["width_px"]) ** 2
+        variance_px2 = track["first_px2"] + track["variance_px2"] + max(_SHAPE_WIDTHS * track["width_px"], _SHAPE_PX) ** 2
         moved = abs(track["place_px"] - track["first_px"]) ** 2 / (2 * variance_px2)
-        track["moved"] = max(track["moved"], min(moved, 2 * _MOST_STAYED))
+        track["moved"] = max(track["moved"] * (track["moved"] >= ON_SKY), min(moved, 2 * _MOST_STAYED))
         if track["moved"] < ON_SKY and not now.untried_px:
             # The mount may be some ten times later than the doubt of a moving one allows for.
             variance_px2 += 2 * track["seeing_px2"] + 100 * now.mount_px2
@@ -91,7 +93,10 @@ def explain(tracks: np.ndarray, now: Circumstances) -> None:
         likelihoods = track["explanations"]
         likelihoods[0] = math.log(slow)
         likelihoods[1] = _STARS - abs(gone_px - drifted_px) ** 2 / (2 * variance_px2) if has_stars else -np.inf
-        likelihoods[2] = _FIXED - appearance + track["stayed"] * (track["moved"] < ON_SKY) - track["moved"]
+        # Warm pixels side by side make a narrow spot, which the network cannot tell from a sharp satellite.
+        wider = max(width_px - _WARM_PX, 0) ** 2 / (2 * width_px**2 * (0.01 + track["width_doubt"]))
+        fixed = math.exp(_FIXED - appearance) + _WARM_SPOTS * now.bad_pixels * math.exp(-wider)
+        likelihoods[2] = math.log(fixed) + track["stayed"] * (track["moved"] < ON_SKY) - track["moved"]
         others = math.exp(_BYSTANDER if track["bystander"] else _OTHER_SATELLITES)
         likelihoods[3] = math.log(fast + slow * (math.exp(_SHAPELESS - appearance) + others))
         likelihoods[4] = -track["score"]

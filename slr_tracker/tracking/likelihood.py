@@ -80,7 +80,7 @@ def weigh(
     """`others` are the footprints of the neighbours, and `clutter` counts blobs a pixel."""
     width_px, sky = spot.width_px, local_sky(image, place_px, spot.width_px)
     if not (0 <= place_px.real <= image.shape[1] - 1 and 0 <= place_px.imag <= image.shape[0] - 1):
-        return Finding(-1.0, 0.0, place_px, 1.0, 0.0, 0.0)
+        return Finding(-min(spot.snr**2 / 2, 10.0), 0.0, place_px, 1.0, 0.0, 0.0)
     signal, slope, widening = probe(image, sky, place_px, width_px)
     added, noise = _dazzle(others, place_px, spot)
     snr, slope, usual = (signal - added) / noise, slope / noise, spot.snr * spot.excess / noise

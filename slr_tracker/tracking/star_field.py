@@ -42,7 +42,7 @@ class StarField:
         size_px: complex,
         predicted_px_s: complex | None,
         slow_px: float,
-        expects_jump: bool,
+        untried_px: float,
     ) -> None:
         """`before` are the blobs that may be stars, `elapsed_s` ago. The mount has since moved them by `moved_px`.
 
@@ -55,7 +55,7 @@ class StarField:
         drift_px = (self.drift_px_s or 0) * elapsed_s
         doubt_px2 = 0.1 + self._shake_px2 * 2 + (0.01 * abs(drift_px) * (2 + min(self.unseen_frames, 20))) ** 2
         doubt_px2 += 2 / max(self._steps, 1) ** 2
-        expected_px, known_px2 = moved_px + drift_px - self._lag_px, doubt_px2 if self.drift_px_s is not None else -1.0
+        expected_px, known_px2 = moved_px + drift_px - self._lag_px, -1.0 if self.drift_px_s is None else doubt_px2 + (untried_px / 3) ** 2
         odds, shift_px, shift_px2, stars = _match(
             before[:_MOST_VOTERS], blobs[: 2 * _MOST_VOTERS], expected_px, known_px2, size_px
         )
@@ -64,6 +64,9 @@ class StarField:
         if stars < 1.5 and (abs(shift_px - moved_px) < slow_px or abs(miss_px) > limit_px or self.drift_px_s is None):
             odds = 0.0
         stray_px_s, self._stray_px_s = self._stray_px_s, None
+        if odds > _ACCEPTED and self._steps and abs(miss_px) < untried_px:
+            # Whatever our own move did otherwise than foreseen, it did to the whole picture.
+            self.jumps_px, miss_px = self.jumps_px + miss_px * (abs(miss_px) ** 2 > doubt_px2 + 4 * shift_px2), 0j
         if odds > _ACCEPTED and (not self._steps or abs(miss_px) > limit_px):
             again = stray_px_s is not None and abs(stray_px_s - step_px_s) * elapsed_s < limit_px / 2
             self._stray_px_s = step_px_s
@@ -72,7 +75,7 @@ class StarField:
                 self._lag_px = self.shake_px = 0j
                 self.gone_px, self.step_px2 = self.gone_px + shift_px - moved_px, shift_px2
                 return
-            if odds > _CERTAIN and not (suspected or expects_jump):
+            if odds > _CERTAIN and not (suspected or untried_px):
                 self.has_jumped = True
                 return
             if odds > _CERTAIN:

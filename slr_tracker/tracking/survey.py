@@ -72,6 +72,7 @@ class Survey:
             drift_px_s,
             slow_px_s,
             self._star_width_px,
+            self.sensor.bad_pixels,
             self._clutter,
             self._excess,
         )
@@ -177,7 +178,7 @@ class Survey:
             complex(columns.stop - columns.start, rows.stop - rows.start),
             view.star_drift_px_s,
             self.circumstances(view).slowest_px_s * view.interval_s + 1,
-            view.untried_px > 0,
+            view.untried_px,
         )
 
     def _swept(self, image: np.ndarray, min_score: float) -> np.ndarray:

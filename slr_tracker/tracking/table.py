@@ -52,8 +52,9 @@ class Table:
         self.tracks = self.tracks.compress(_alive(self.tracks, now, coast_s, target_id))
 
     def footprints(self, now: Circumstances) -> np.ndarray:
-        """Of all that is real and may cross another track, where it will be."""
-        return _footprints(self.tracks, now)
+        """Of all that is real and may cross another track, where it will be. Stars come last, with their ids negated."""
+        sources = _footprints(self.tracks, now)
+        return sources.take(np.argsort(sources["id"] < 0, kind="stable"))
 
 
 @njit(cache=True)
@@ -112,6 +113,7 @@ def _footprints(tracks: np.ndarray, now: Circumstances) -> np.ndarray:
             _copy_footprint(track, sources[count])
             moved_px = track["velocity_px_s"] * (now.time_s - track["time_s"]) - (now.mount_px - track["mount_px"])
             sources[count]["place_px"] += moved_px
+            sources[count]["id"] *= -1 if track["explanations"].argmax() == _STAR else 1
             count += 1
     return sources[:count]
 
@@ -127,14 +129,16 @@ def _alive(tracks: np.ndarray, now: Circumstances, coast_s: float, target_id: in
             life_s = min(life_s, (8.5 if track["visible"] else 2.5) * now.interval_s)
         alive[n] = now.time_s - track["seen_s"] <= life_s
         alive[n] &= track["score"] > min(track["best_score"] - _HOPELESS, 0)
-        # Of two tracks of one thing, the target stays, or else the one that sees it, or else the older.
+        # Of two tracks of one thing, the target stays, or else the older.
         for k in range(n):
             away_px = places_px[k] - places_px[n]
-            if away_px.real**2 + away_px.imag**2 < (1.2 * track["width_px"]) ** 2 and alive[k] and alive[n]:
+            if away_px.real**2 + away_px.imag**2 < (3 * track["width_px"]) ** 2 and alive[k] and alive[n]:
                 other = tracks[k]
                 apart_px = abs(other["velocity_px_s"] - track["velocity_px_s"]) * now.interval_s
                 alike = 0.4 < other["width_px"] / track["width_px"] < 2.5 and apart_px < 0.2 * track["width_px"]
-                if alike and other["visible"] and track["visible"]:
+                both_seen = min(other["seen_s"], track["seen_s"]) == now.time_s
+                near = abs(away_px) < 1.5 * track["width_px"] or not both_seen
+                if alike and near and other["visible"] and track["visible"]:
                     alive[k if track["id"] == target_id else n] = False
     return alive
 

@@ -79,6 +79,7 @@ class Circumstances(NamedTuple):
     """Whatever is slower than this may be the satellite."""
     width_px: float
     """That of the stars, or 0 until they have shown it."""
+    bad_pixels: int
     clutter: float
     """Blobs a pixel."""
     excess: tuple[float, float, float, float]

@@ -72,7 +72,7 @@ class Tracker:
                 self.survey.claim(found)
         if not len(target := self._target):
             return Estimate(State.SEARCHING, obstacle or NO_TARGET)
-        return _estimate(target[0], view)._replace(obstacle=obstacle, jump_px=jump_px)
+        return _estimate(target[0], view, obstacle, jump_px)
 
     def catch_up(self) -> bool:
         """The work on the newest frame that can wait until its message has gone. False if none was due."""
@@ -164,14 +164,14 @@ class Tracker:
         return found
 
 
-def _estimate(track: np.void, view: View) -> Estimate:
+def _estimate(track: np.void, view: View, obstacle: Obstacle | None, jump_px: float) -> Estimate:
     place_px, age_s = complex(track["place_px"]), float(view.time_s - track["seen_s"])
     sigma_px, width_px = math.sqrt(track["variance_px2"] + _LEAST_ERROR_PX**2), float(track["width_px"])
     locked = track["visible"] and age_s < _HIDDEN_FRAMES * view.interval_s and sigma_px < 0.7 * width_px + 0.3
-    locked &= track["frame_snr"] != 0
     snr = max(float(track["frame_snr"]), 0.0)
     return Estimate(
-        State.LOCKED if locked else State.COASTING,
+        State.LOCKED if locked and not obstacle else State.COASTING,
+        obstacle,
         target=Target(place_px.real, place_px.imag, sigma_px, snr, float(track["point"]), age_s),
         track=int(track["id"]),
         measurement=None if age_s else Measurement(complex(track["measured_px"]), float(track["measured_px2"])),
@@ -179,6 +179,7 @@ def _estimate(track: np.void, view: View) -> Estimate:
         usual_snr=float(track["snr"]),
         width_px=width_px,
         on_sky=bool(track["moved"] >= ON_SKY),
+        jump_px=jump_px,
     )
 
 

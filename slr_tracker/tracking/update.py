@@ -25,7 +25,7 @@ from slr_tracker.tracking.track import (
 FAINTEST_SNR = 0.7
 _SWITCH = -7.0
 """The log chance a frame that a track changes its kind of motion. A filter that falls further behind starts again."""
-_JUMP_CHANCE, _UNTRIED_JUMP_CHANCE, _JUMP_WIDTHS = 0.003, 0.3, 3.0
+_JUMP_CHANCE, _SECOND_JUMP_CHANCE, _JUMP_WIDTHS = 0.003, 0.3, 3.0
 _SHOWS, _IS_GONE = 3.0, -1.0
 """The two ends of the sequential test of `presence`."""
 _FIELD_DISTORTION = 0.02
@@ -34,8 +34,8 @@ _STAR = int(Explanation.STAR)
 
 @njit(cache=True)
 def advance(tracks: np.ndarray, image: np.ndarray, corner_px: complex, now: Circumstances, sources: np.ndarray) -> None:
-    """`image` begins at the pixel `corner_px`, and `sources` are the footprints of what may be in the way."""
-    near = sources.copy()
+    """`image` begins at the pixel `corner_px`, and `sources` are as `Table.footprints` gives them."""
+    near, passers = sources.copy(), np.count_nonzero(sources["id"] > 0)
     for n in range(len(tracks)):
         track = tracks[n]
         if track["time_s"] >= now.time_s:
@@ -44,21 +44,23 @@ def advance(tracks: np.ndarray, image: np.ndarray, corner_px: complex, now: Circ
         excess = now.excess[int(octave)] * (1 - octave % 1) + now.excess[int(octave) + 1] * (octave % 1)
         spot = Spot(track["snr"], track["flicker"] + 0.1 / track["frames"], track["width_px"], excess)
         _predict(track, now)
+        count, reach_px = 0, 20 + 10 * spot.width_px
+        is_star = track["weights"][WITH_STARS] == 0 and track["explanations"].argmax() == _STAR and now.stars_px2 >= 0
+        # Stars keep their distances, so to a star only the rest matter, and those come first.
+        for k in range(passers if is_star else len(sources)):
+            apart_px = abs(sources[k]["place_px"] - track["place_px"]) - abs(sources[k]["trail_px"]) / 2
+            if apart_px < reach_px + 8 * sources[k]["across_px"] and abs(sources[k]["id"]) != track["id"]:
+                near[count] = sources[k]
+                near[count]["place_px"] -= corner_px
+                count += 1
         # A star that is where the others say needs no second opinion, and most tracks are such stars.
-        if track["weights"][WITH_STARS] == 0 and track["explanations"].argmax() == _STAR and now.stars_px2 >= 0:
-            found = _weigh(track, WITH_STARS, image, corner_px, spot, near[:0], now)
-            if found.log_ratio > 0:
+        if is_star:
+            found = _weigh(track, WITH_STARS, image, corner_px, spot, near[:count], now)
+            if found.log_ratio > (-2 if count else 0):
                 track["weights"][:] = _SWITCH - 1
                 track["weights"][WITH_STARS] = 0
                 _absorb(track, [found] * FILTERS, now)
                 continue
-        count, reach_px = 0, 20 + 10 * spot.width_px
-        for k in range(len(sources)):
-            apart_px = abs(sources[k]["place_px"] - track["place_px"]) - abs(sources[k]["trail_px"]) / 2
-            if apart_px < reach_px + 8 * sources[k]["across_px"] and sources[k]["id"] != track["id"]:
-                near[count] = sources[k]
-                near[count]["place_px"] -= corner_px
-                count += 1
         findings = [_weigh(track, h, image, corner_px, spot, near[:count], now) for h in range(FILTERS)]
         if _has_jumped(track, findings, image, corner_px, spot, near[:count], now):
             findings = [_weigh(track, h, image, corner_px, spot, near[:count], now) for h in range(FILTERS)]
@@ -70,6 +72,8 @@ def _predict(track: np.void, now: Circumstances) -> None:
     elapsed_s, width_px, best = now.time_s - track["time_s"], track["width_px"], track["weights"].argmax()
     mount_px, stars_px = now.mount_px - track["mount_px"], now.stars_px - track["stars_px"]
     places, velocities, weights = track["places_px"], track["velocities_px_s"], track["weights"]
+    # A faint spot cannot be found anew in each frame, so for it the move is taken to work.
+    untried_px2 = (now.untried_px / 3) ** 2 * (track["snr"] > BLOB_SNR + 1)
     for h in range(FILTERS):
         if weights[h] < _SWITCH:
             places[h], velocities[h], weights[h] = places[best], velocities[best], _SWITCH
@@ -84,11 +88,12 @@ def _predict(track: np.void, now: Circumstances) -> None:
             cov[0] += elapsed_s * (2 * cov[1] + elapsed_s * (cov[2] + wander / 3))
             cov[1] += elapsed_s * (cov[2] + wander / 2)
             cov[2] += wander
+            cov[0] += untried_px2
             continue
         cov[1], cov[2] = 0.0, (0.06 * width_px / now.interval_s) ** 2
         if h == WITH_STARS:
             places[h], velocities[h] = places[h] + stars_px - mount_px, now.drift_px_s
-            cov[0] += max(now.stars_px2, 0) + (_FIELD_DISTORTION * abs(stars_px)) ** 2
+            cov[0] += max(now.stars_px2, 0) + untried_px2 / 9 + (_FIELD_DISTORTION * abs(stars_px)) ** 2
         else:
             velocities[h] = 0
         no_star = now.stars_px2 < 0 or (track["frames"] > 4 and -np.inf < track["explanations"][_STAR] < 3 * _SWITCH)
@@ -118,18 +123,18 @@ def _has_jumped(
     now: Circumstances,
 ) -> bool:
     """Move all filters if the spot has jumped. One displaced frame may be the camera's fault, so it takes two."""
-    best, again = -math.inf, track["jumped"]
+    best, again = -math.inf, track["jumped"] or now.untried_px > 0
     for h in range(FILTERS):
         best = max(best, track["weights"][h] + findings[h].log_ratio)
     track["jumped"] = False
-    if best > BLOB_SNR or spot.snr < BLOB_SNR or not (track["visible"] or again or now.untried_px):
+    if best > BLOB_SNR or spot.snr < BLOB_SNR or not (track["visible"] or again):
         return False
     variance_px2 = (_JUMP_WIDTHS * spot.width_px) ** 2 + now.untried_px**2
     found = weigh(image, track["place_px"] - corner_px, variance_px2, spot, others, now.clutter)
-    chance = _UNTRIED_JUMP_CHANCE if now.untried_px or again else _JUMP_CHANCE
+    chance = _SECOND_JUMP_CHANCE if again else _JUMP_CHANCE
     if math.log(chance * found.share + 1e-300) + found.log_ratio < max(best, -3.0):
         return False
-    if not (again or now.untried_px):
+    if not again:
         track["jumped"] = True
         for h in range(FILTERS):
             findings[h] = Finding(-2 * BLOB_SNR, 0.0, track["place_px"], 1.0, 0.0, 0.0)
