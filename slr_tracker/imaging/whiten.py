@@ -10,6 +10,7 @@ _TRIMMED_STEP = 0.5149 * 2**0.5
 """For unit Gaussian noise, the mean of the lowest three quarters of the absolute differences of two pixels."""
 _ROUNDING_NOISE = 0.4
 """In steps of the converter: a quieter camera still flips between two of them."""
+_CLIPPED_TAIL = 1.5
 _SAMPLES = 2000
 _GAUSSIAN_SPAN = 1.714
 
@@ -51,6 +52,9 @@ def flatten(pixels: np.ndarray, blind: np.ndarray | None = None) -> Flat:
         image[image == sample[0]], sample, has_gaps = np.nan, lit, True
     middle = float(sample[len(sample) // 2])
     least_adu = _ROUNDING_NOISE * (_step_adu(sample) or (pixels.dtype.kind != "f")) or 1e-6 * abs(middle) + 1e-12
+    if not has_gaps and len(lit) < 0.7 * len(sample):
+        # A sky that is mostly clipped has rare, large noise, which no trimmed mean sees.
+        least_adu = max(least_adu, _CLIPPED_TAIL * float(np.std(sample[: len(sample) * 199 // 200])))
     full_scale_adu = 255 if pixels.dtype.kind != "f" else 1e-30
     saturated = bool(sample[len(sample) * 3 // 10] == sample[-1] >= full_scale_adu)
 

@@ -14,8 +14,8 @@ from slr_tracker.tracking.track import ON_SKY, Circumstances
 # Priors: the logarithm of how many there are of a kind for each satellite, among the things that come into question.
 _STARS = 5.0
 _FIXED = 0.0
-_WARM_SPOTS, _WARM_PX = 0.002, 0.9
-"""How many such spots escape the sensor's model for each bad pixel that it knows, and their greatest width."""
+_WARM_SPOTS, _WARM_PX = 0.03, 0.9
+"""How many such spots over SNR 1 escape the sensor's model for each bad pixel that it knows; their widest."""
 _SHAPELESS = -3.0
 """Slow things on the sky that are no spot, such as cloud."""
 _FAST = (0.0, -3.0)
@@ -33,6 +33,8 @@ _STAR_WIDTHS, _STAR_SHARE = 0.4, 0.05
 _WIDTH_SPREAD, _BLOOMING_SNR = 0.2, 80.0
 _MEMORY_FRAMES = 40
 _MOST_STAYED = 14.0
+_ANYWHERE = 3.0
+"""What a satellite pays for being free to move, if it does."""
 
 
 @njit(cache=True)
@@ -85,6 +87,10 @@ def explain(tracks: np.ndarray, now: Circumstances) -> None:
         sigma_px, slow_px = math.sqrt(variance_px2), now.slowest_px_s * span_s
         slow = max(_below(slow_px - abs(gone_px), sigma_px), 1e-12)
         fast = math.exp(_FAST[int(has_stars)]) * _below(abs(gone_px) - _FAST_FROM * slow_px, sigma_px)
+        # Nor may it have sped up since. Over the first frames the displacement says the same, and more exactly.
+        spare_px_s = _FAST_FROM * now.slowest_px_s - abs(track["velocity_px_s"])
+        if track["frames"] > 8:
+            fast = max(fast, math.exp(_FAST[1]) * _below(-spare_px_s, math.sqrt(track["velocity_px2_s2"]) + 1e-9))
         drifted_px = track["stars_px"] - track["anchor_stars_px"]
         variance_px2 += (_STAR_WIDTHS * width_px) ** 2 + (_STAR_SHARE * abs(drifted_px)) ** 2 + now.stars_px2
         variance_px2 += abs(track["trail_px"]) ** 2 / 12 * (abs(gone_px) > 3 * width_px)
@@ -94,9 +100,9 @@ def explain(tracks: np.ndarray, now: Circumstances) -> None:
         likelihoods[0] = math.log(slow)
         likelihoods[1] = _STARS - abs(gone_px - drifted_px) ** 2 / (2 * variance_px2) if has_stars else -np.inf
         # Warm pixels side by side make a narrow spot, which the network cannot tell from a sharp satellite.
-        wider = max(width_px - _WARM_PX, 0) ** 2 / (2 * width_px**2 * (0.01 + track["width_doubt"]))
-        fixed = math.exp(_FIXED - appearance) + _WARM_SPOTS * now.bad_pixels * math.exp(-wider)
-        likelihoods[2] = math.log(fixed) + track["stayed"] * (track["moved"] < ON_SKY) - track["moved"]
+        wider = max(width_px - _WARM_PX, 0) ** 2 / (2 * width_px**2 * (0.004 + 2 / (track["snr"] ** 2 * track["frames"])))
+        fixed = math.exp(_FIXED - appearance) + _WARM_SPOTS * now.bad_pixels / track["snr"] * math.exp(-wider)
+        likelihoods[2] = math.log(fixed) + track["stayed"] * (track["moved"] < ON_SKY) - max(track["moved"] - _ANYWHERE, 0)
         others = math.exp(_BYSTANDER if track["bystander"] else _OTHER_SATELLITES)
         likelihoods[3] = math.log(fast + slow * (math.exp(_SHAPELESS - appearance) + others))
         likelihoods[4] = -track["score"]

@@ -16,8 +16,12 @@ BLOB_SNR = 4.5
 """From here up a peak is a blob, which may be clutter."""
 DEGREES = 6.0
 """Of Student's distribution of misses."""
-_FLASH_CHANCE, _FLASH_VARIANCE = 0.05, 1.5
-"""Now and then a spot has any brightness: the variance is that of its logarithm."""
+_FLASH_VARIANCE = 1.5
+"""Of the logarithm of the brightness in a flash."""
+_GLARE_DOUBT, _GLARE_SLOPE = 0.5, 2.0
+"""Of a neighbour's predicted glare: its error, and the slope that comes with it."""
+_FAINT_STAR_AREA, _FAINT_STAR_SNR = 50.0, 1.5
+"""Stars too faint to be blobs cover this many squared widths of sky for each blob, and add about this signal."""
 
 
 class Spot(NamedTuple):
@@ -25,6 +29,7 @@ class Spot(NamedTuple):
 
     snr: float
     flicker: float
+    flash_chance: float
     width_px: float
     excess: float
 
@@ -47,12 +52,19 @@ def _dazzle(others: np.ndarray, place_px: complex, spot: Spot) -> tuple[float, f
     added = 0.0
     for n in range(len(others)):
         added += glare(others[n], place_px, spot.width_px)
-    return added * spot.excess, math.hypot(1, 2 * added) * spot.excess
+    return added * spot.excess, math.hypot(1, _GLARE_DOUBT * added) * spot.excess
 
 
 @njit(cache=True)
 def _normal(miss: float, variance: float) -> float:
     return math.exp(-0.5 * miss**2 / variance) / math.sqrt(2 * math.pi * variance)
+
+
+@njit(cache=True)
+def _among_stars(miss: float, variance: float, covered: float) -> float:
+    """The density of noise to which, in the share `covered` of the frames, a faint star is added."""
+    with_star = math.exp(-miss / _FAINT_STAR_SNR) / _FAINT_STAR_SNR / 2 if miss > 0 else _normal(miss, variance)
+    return (1 - covered) * _normal(miss, variance) + covered * with_star + 1e-200
 
 
 @njit(cache=True)
@@ -82,8 +94,8 @@ def weigh(
     if not (0 <= place_px.real <= image.shape[1] - 1 and 0 <= place_px.imag <= image.shape[0] - 1):
         return Finding(-min(spot.snr**2 / 2, 10.0), 0.0, place_px, 1.0, 0.0, 0.0)
     signal, slope, widening = probe(image, sky, place_px, width_px)
-    added, noise = _dazzle(others, place_px, spot)
-    snr, slope, usual = (signal - added) / noise, slope / noise, spot.snr * spot.excess / noise
+    near, noise = _dazzle(others, place_px, spot)
+    snr, slope, usual = (signal - near) / noise, slope / noise, spot.snr * spot.excess / noise
     doubt = spot.flicker * usual**2
     # Something else that is bright may hide the spot, but not if this place is too dark.
     hidden = math.exp(-0.5 * min(snr - usual, 0) ** 2 / (1 + doubt))
@@ -99,10 +111,11 @@ def weigh(
             usual = spot.snr * spot.excess / peak_noise
             # A faint spot is fitted worse than the bound says, and a bright one has noise of its own.
             error_px2 = centroid_error_px(width_px, peak) ** 2 * (1 + 6 / peak**2 + peak / 100)
+            error_px2 += (_GLARE_SLOPE * added / peak_noise * centroid_error_px(width_px, peak)) ** 2
             total_px2, brighter = variance_px2 + error_px2, math.log(peak / usual)
             density = (1 + abs(peak_px - place_px) ** 2 / total_px2 / DEGREES) ** (-DEGREES / 2 - 1) / total_px2
             fitting = _normal(brighter, spot.flicker + 1 / (usual * peak))
-            fitting += _FLASH_CHANCE * (_normal(brighter, _FLASH_VARIANCE) - fitting)
+            fitting += spot.flash_chance * (_normal(brighter, _FLASH_VARIANCE) - fitting)
             # Both densities are for a pixel and a unit of signal. Sources get rarer as the square of that.
             of_noise = _normal(peak, 1.0) / (2 * math.pi * error_px2)
             of_clutter = clutter * BLOB_SNR / peak**2
@@ -113,11 +126,13 @@ def weigh(
             return Finding(log_ratio, ours / both, peak_px, error_px2, peak * peak_noise / spot.excess, wider)
 
     likely = max((usual + doubt * snr) / (1 + doubt), 0.01)
-    error_px = centroid_error_px(width_px, likely)
-    log_ratio = (snr**2 - (snr - usual) ** 2 / (1 + doubt) - math.log(1 + doubt)) / 2
+    steeper = math.hypot(1, _GLARE_SLOPE * near / noise)
+    error_px, slope = centroid_error_px(width_px, likely) * steeper, slope / steeper
+    covered = min(clutter * _FAINT_STAR_AREA * width_px**2, 0.3)
+    log_ratio = math.log(_among_stars(snr - usual, 1 + doubt, covered) / _among_stars(snr, 1.0, covered))
     gain = variance_px2 / (variance_px2 + error_px**2)
     log_ratio += gain * min(abs(slope), BLOB_SNR) ** 2 / 2 + math.log(1 - gain)
     # Behind a neighbour's glare the frame says little, and that little is not the spot's own.
-    share = min(3 * spot.excess / noise, 1.0) ** 2 if likely < 2 else 1.0
+    share = min(3 / steeper, 1.0) ** 2 * min(2 * spot.excess / noise, 1.0) ** 2 if likely < 2 * steeper else 1.0
     wider = widening / (noise * likely)
     return Finding(log_ratio, share, place_px + slope * error_px, error_px**2, snr * noise / spot.excess, wider)

@@ -23,7 +23,7 @@ from slr_tracker.tracking.view import View
 
 _SURROUNDINGS_PX = 640
 """While there is a target, a larger frame is surveyed only this far around it, so that the next frame never waits."""
-_SLOW_ARCSEC_S, _SLOW_WIDTHS_PER_FRAME, _SLOW_PX_S = 10.0, 0.45, 8.0
+_SLOW_ARCSEC_S, _SLOW_WIDTHS_PER_FRAME, _SLOW_PX_S = 10.0, 0.4, 8.0
 """The mount follows our satellite's orbit, so that is slow: on the sky or, while the scale is unknown, in pixels."""
 _DRIFT_SHARES = 0.15, 0.6
 """Of the stars' speed: what is always slow, and what never is."""
@@ -53,8 +53,7 @@ class Survey:
 
     def circumstances(self, view: View) -> Circumstances:
         field, width_px = self.field, self.width_px or USUAL_WIDTH_PX
-        slow_px_s = min(_SLOW_WIDTHS_PER_FRAME / view.interval_s, _SLOW_PX_S / USUAL_WIDTH_PX)
-        slow_px_s *= max(width_px, USUAL_WIDTH_PX)
+        slow_px_s = min(_SLOW_WIDTHS_PER_FRAME * max(width_px, USUAL_WIDTH_PX) / view.interval_s, _SLOW_PX_S)
         slow_px_s = _SLOW_ARCSEC_S / view.arcsec_per_px if view.arcsec_per_px else slow_px_s
         drift_px_s, since_s = field.drift_px_s or 0j, min(view.time_s - self.time_s, 1e6)
         if field.drift_px_s is not None:

@@ -32,7 +32,7 @@ TRACK = np.dtype(
     [
         # The estimate in the newest frame. `snr` is the usual signal, and `frame_snr` that frame's.
         *FOOTPRINT.descr,
-        *((name, "f8") for name in ("time_s", "variance_px2", "frame_snr", "measured_px2")),
+        *((name, "f8") for name in ("time_s", "variance_px2", "velocity_px2_s2", "frame_snr", "measured_px2")),
         *((name, "c16") for name in ("velocity_px_s", "measured_px", "mount_px", "stars_px")),
         # The filters: place, velocity, their covariance as three numbers, and the logarithm of a weight.
         ("places_px", "c16", FILTERS),

@@ -28,6 +28,8 @@ _SWITCH = -7.0
 _JUMP_CHANCE, _SECOND_JUMP_CHANCE, _JUMP_WIDTHS = 0.003, 0.3, 3.0
 _SHOWS, _IS_GONE = 3.0, -1.0
 """The two ends of the sequential test of `presence`."""
+_FLASH_CHANCES = (0.05, 1e-4)
+"""That a spot has any brightness in a frame: a satellite, and a star."""
 _FIELD_DISTORTION = 0.02
 _STAR = int(Explanation.STAR)
 
@@ -42,7 +44,8 @@ def advance(tracks: np.ndarray, image: np.ndarray, corner_px: complex, now: Circ
             continue
         octave = min(max(math.log2(track["width_px"] / FINEST_PX), 0.0), OCTAVES - 1.001)
         excess = now.excess[int(octave)] * (1 - octave % 1) + now.excess[int(octave) + 1] * (octave % 1)
-        spot = Spot(track["snr"], track["flicker"] + 0.1 / track["frames"], track["width_px"], excess)
+        flash_chance = _FLASH_CHANCES[int(track["frames"] > 2 and track["explanations"].argmax() == _STAR)]
+        spot = Spot(track["snr"], track["flicker"] + 0.1 / track["frames"], flash_chance, track["width_px"], excess)
         _predict(track, now)
         count, reach_px = 0, 20 + 10 * spot.width_px
         is_star = track["weights"][WITH_STARS] == 0 and track["explanations"].argmax() == _STAR and now.stars_px2 >= 0
@@ -169,7 +172,7 @@ def _absorb(track: np.void, findings: list[Finding], now: Circumstances) -> None
     weights /= weights.sum()
 
     mean_px, square_px2, surprise, seeing_px2 = 0j, 0.0, 0.0, track["seeing_px2"] + now.mount_px2
-    origin_px, track["velocity_px_s"] = track["places_px"][best], 0j
+    origin_px, track["velocity_px_s"], track["velocity_px2_s2"] = track["places_px"][best], 0j, 0.0
     for h in range(FILTERS):
         cov, chance, miss_px = track["covariances"][h], chances[h], findings[h].place_px - track["places_px"][h]
         total_px2 = cov[0] + seeing_px2 + findings[h].variance_px2
@@ -196,6 +199,7 @@ def _absorb(track: np.void, findings: list[Finding], now: Circumstances) -> None
             cov[2] - pace**2 * learnt_px2,
         )
         track["velocity_px_s"] += weights[h] * track["velocities_px_s"][h]
+        track["velocity_px2_s2"] += weights[h] * cov[2]
     track["place_px"], track["variance_px2"] = origin_px + mean_px, square_px2 - abs(mean_px) ** 2 / 2
 
     found, seen = findings[best], track["visible"] and chances[best] > 0.3
