@@ -1,7 +1,6 @@
 """The full-frame detector: matched filters an octave apart, and the blobs that they show."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -14,8 +13,7 @@ from slr_tracker.imaging.whiten import spread
 BLOB = np.dtype([*FOOTPRINT.descr, ("width_px", "f8")])
 FINEST_PX, OCTAVES = 1.2, 4
 _LARGEST_BINS = 1500
-_LARGEST_EXCESS = 2.5
-"""In the finest octave: that of pixels which all move together."""
+LARGEST_EXCESS = 3.0
 # A Gaussian cut at half height, and weighted by what is left, has 0.217 of its variance.
 # Taking away the surroundings narrows it further.
 _CUT_VARIANCE = 0.19
@@ -26,11 +24,8 @@ class Octave(NamedTuple):
     """Whitened, and binned by a power of two."""
     evidence: np.ndarray
     """The matched filter's signal at each of its pixels."""
-    excess: float
-    """How much noisier that is from frame to frame than independent pixels would make it, as after demosaicing."""
     roughness: float
-    """The same from place to place, to which cloud, text and the beam add."""
-    sample: np.ndarray
+    """The noise of that from place to place, to which cloud, text and the beam add."""
 
 
 def matched(image: np.ndarray, width_px: float) -> np.ndarray:
@@ -49,34 +44,36 @@ def binned(image: np.ndarray) -> np.ndarray:
     return 2 * cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
 
 
-def filter_octaves(image: np.ndarray, before: Sequence[Octave] = ()) -> list[Octave]:
-    """`before` are those of the frame before."""
+def filter_octaves(image: np.ndarray) -> list[Octave]:
     octaves: list[Octave] = []
-    while len(octaves) < OCTAVES and (not octaves or min(image.shape) >= 16):
-        image, n = binned(image) if octaves else image, len(octaves)
+    while len(octaves) < OCTAVES and (not octaves or min(image.shape) >= 8):
+        image = binned(image) if octaves else image
         evidence, step = matched(image, FINEST_PX), max(round(math.sqrt(image.size / 4000)), 1)
-        # What the camera does not see is exactly 0, and is no sample of the noise.
-        sample, seen = evidence[::step, ::step].copy(), image[::step, ::step] != 0
+        # What the camera does not see is exactly 0. Only the bright side counts, since each star digs a moat.
+        sample = np.sort(evidence[::step, ::step][image[::step, ::step] != 0])
+        upper = sample[len(sample) * 7 // 10 : len(sample) * 9 // 10]
         # In a coarse picture of few pixels, one wide spot would pass for roughness.
-        most = octaves[-1].roughness * (1.3 + sample.size / 1000) if octaves else _LARGEST_EXCESS
-        roughness = min(max(spread(sample[seen]), 1.0), most)
-        excess = min(roughness, 1.3 * octaves[-1].excess) if octaves else roughness
-        if n < len(before) and before[n].sample.shape == sample.shape:
-            passing = max(spread((sample - before[n].sample)[seen]) / math.sqrt(2), 1.0)
-            excess = min(passing, excess)
-        octaves.append(Octave(image, evidence, excess, roughness, sample))
+        most = octaves[-1].roughness * (1.3 + len(sample) / 1000) if octaves else LARGEST_EXCESS
+        octaves.append(Octave(image, evidence, min(max(float(upper.sum()) / max(len(upper), 1) / 0.857, 1.0), most)))
     return octaves
 
 
-def find_blobs(octaves: list[Octave], least_snr: float, most: int) -> np.ndarray:
+def excess_noise(octaves: list[Octave], before: list[Octave]) -> float:
+    """How much noisier a spot's signal is than independent pixels would make it, as after demosaicing or compression."""
+    image = octaves[2].image
+    earlier = before[2].image if before and before[2].image.shape == image.shape else np.roll(image, 1, axis=1)
+    return min(max(spread((image - earlier)[image != 0]) / math.sqrt(2), 1.0), LARGEST_EXCESS)
+
+
+def find_blobs(octaves: list[Octave], least_snr: float, most: int, excess: float = 1.0) -> np.ndarray:
     """Each source once, at the octave that shows it best. Brightest first; `id` is the octave."""
     found = np.zeros(most * len(octaves), BLOB)
     count = 0
-    for octave, (_, evidence, _, roughness, _) in enumerate(octaves):
-        count += _flood(evidence, find_peaks(evidence, least_snr * roughness), octave, found[count : count + most])
+    for octave, (_, evidence, roughness) in enumerate(octaves):
+        count += _flood(evidence, find_peaks(evidence, least_snr * max(roughness, excess)), octave, found[count : count + most])
     found = found.take(np.argsort(-found["snr"][:count], kind="stable"))
     found = found.compress(_distinct(found))[:most]
-    found["snr"] /= np.array([octave.excess for octave in octaves])[found["id"]]
+    found["snr"] /= excess
     return found
 
 

@@ -18,7 +18,7 @@ _BLOCKS = 8
 _FASTEST_BINS_PER_FRAME, _LONGEST_PATH_BINS, _PATH_STEP_BINS = 0.28, 7.5, 1.4
 _MASKED_SNR, _PIXEL_CLIP = 5.5, 3.5
 _LEVELS, _CLIP = 64, 12
-_MOST_PROPOSALS = 6
+_MOST_PROPOSALS = 12
 _CHUNK = 4096
 
 
@@ -51,7 +51,7 @@ class Stack:
         bright = cv2.dilate(
             (octave.evidence > _MASKED_SNR * octave.roughness).view(np.uint8), np.ones((5, 5), np.uint8)
         )
-        image = octave.image.clip(-_PIXEL_CLIP * octave.excess, _PIXEL_CLIP * octave.excess)
+        image = octave.image.clip(-_PIXEL_CLIP * octave.roughness, _PIXEL_CLIP * octave.roughness)
         image[bright.view(bool)] = 0
         for _ in range(round(math.log2(self._bin_px)) - 1):
             image = binned(image) if min(image.shape) > 1 else image
@@ -89,8 +89,10 @@ class Stack:
         shifts = (bins.real + bins.imag * shape[1]).astype(np.int64)
         maps = np.array([block.evidence.ravel() for block in blocks])
         # The beam, text and the paths of faint stars roughen the sum around them, and there a peak counts for less.
-        still = (_best_sum(maps, shifts[:1]).reshape(shape) / np.float32(noise)).clip(-4, 4)
-        roughness = np.sqrt(np.maximum(cv2.blur(still * still, (17, 17)) / 1.8, max(spread(still), 1) ** 2))
+        still = _best_sum(maps, shifts[:1]).reshape(shape) / np.float32(noise)
+        power = np.minimum(still * still, 100)
+        around = (cv2.boxFilter(power, -1, (19, 19), normalize=False) - cv2.boxFilter(power, -1, (7, 7), normalize=False)) / 312
+        roughness = np.sqrt(np.maximum(around / 1.7, max(spread(still), 1) ** 2))
         best = _best_sum(maps, shifts).reshape(shape) / (np.float32(noise) * roughness)
         trials = best.size * len(paths) / 3
         proposals = []

@@ -62,16 +62,21 @@ class SensorModel:
         mend_spikes(image, width_px)
         return Cleaned(image, cv2.patchNaNs(counts, 0) if flat.has_gaps else counts, noise_adu, flat.saturated)
 
-    def scenery(self, window: Window, noise_adu: float) -> np.ndarray:
-        """What stands still on the sensor and is left in a cleaned frame, such as the beam or text; whitened."""
-        mean = self._mean[window] if self._pattern is None else self._mean[window] - self._pattern[window]
-        return np.where(self.bad[window], np.float32(0), mean / np.float32(noise_adu))
+    def without_scenery(self, frame: Cleaned, window: Window, spared: Window) -> np.ndarray:
+        """Take out what stands on the sensor around a target, such as the beam. `spared`, of the window, is its own."""
+        scenery = self._mean[window] if self._pattern is None else self._mean[window] - self._pattern[window]
+        scenery = scenery / np.float32(frame.noise_adu)
+        mend(scenery, np.flatnonzero(self.bad[window]))
+        apart = scenery.copy()
+        apart[spared] = 0
+        # The beam flickers and goes off, so its share in this frame is fitted.
+        share = min(max(np.vdot(frame.image, apart) / (np.vdot(apart, apart) + 1), 0), 4)
+        return frame.image - scenery * np.float32(share)
 
     def disown(self, window: Window) -> None:
         """What has stood still here is the target."""
-        self._mean[window] = np.where(self.bad[window], self._mean[window], 0)
-        if self._pattern is not None:
-            self._mean[window] = self._pattern[window]
+        rest = 0 if self._pattern is None else self._pattern[window]
+        self._mean[window] = np.where(self.bad[window], self._mean[window], rest)
 
     def learn(self, frame: Cleaned, window: Window, spared: Window | None, width_px: float | None) -> np.ndarray:
         """Learns nothing in `spared`, where the target is. Returns the window's new bad pixels, as flat indices."""
@@ -114,10 +119,10 @@ class SensorModel:
 
 
 def _roughness(counts: np.ndarray) -> float:
-    """The standard deviation from pixel to pixel."""
+    """The standard deviation from pixel to pixel along the rows. What whole rows share is banding."""
     step = max(counts.size // 4000, 1)
     rows = min(step, max(len(counts) // 16, 1))
-    return spread(counts[1::rows, 1:] - counts[:-1:rows, :-1]) / math.sqrt(2)
+    return spread(np.diff(counts[::rows], 2)) / math.sqrt(6)
 
 
 def _without_objects(mean: np.ndarray, bad: np.ndarray, noise_adu: float) -> np.ndarray:

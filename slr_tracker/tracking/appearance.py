@@ -5,21 +5,28 @@ import math
 import numpy as np
 
 from slr_tracker.detection.classifier import Network, classify, shrinking, spot_tile
-from slr_tracker.imaging.tiles import cut
+from slr_tracker.detection.spot import centroid, local_sky
+from slr_tracker.imaging.tiles import cut, window_around
+from slr_tracker.imaging.sensor import SensorModel
 from slr_tracker.imaging.whiten import spread
 from slr_tracker.tracking.track import Explanation
 
 SLOPE, OFFSET, RANGE = 2.0, 3.0, (-8.0, 7.0)
 """From the logit of the point score to the log-likelihood ratio of a spot against all else that stays in view."""
 _UNREADABLE_SNR, _READABLE_SNR, _AMPLE_SNR = 5.0, 9.0, 17.0
+_WARM_PIXELS, _PIXEL_PRICE = 4, 2.0
+"""At most so many lie together. The price, in log-likelihood, is that of choosing each one's place and level."""
+_WARM_PX, _WARM_SPREAD_PX = 0.9, 0.11
+_BESIDE_BAD = 7.0
+"""Bad pixels come in groups, and mending one spreads the light of the rest."""
 _SHORT_BOX_PX = 15.0
 _MOST_STACKED, _MOST_CLASSIFIED = 24, 4
 _LONGEST_WAIT_FRAMES = 30
 
 
 class Appearances:
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, network: Network, sensor: SensorModel) -> None:
+        self._network, self._sensor = network, sensor
         self._stacks: dict[int, tuple[np.ndarray, float]] = {}
         """For each faint track the mean of its tiles, and the variance of that."""
 
@@ -49,7 +56,8 @@ class Appearances:
         if len(others := np.flatnonzero(seen & new & ~slow & (tracks["frames"] > 1) & (tracks["snr"] > 7))):
             chosen += [others[tracks["snr"][others].argmax()]] * (len(chosen) < 2)
         tiles = [self._tile(tracks[n], image, corner_px) for n in chosen]
-        for n, found in zip(chosen, classify(self._network, tiles, tracks["width_px"][chosen].tolist()), strict=True):
+        classified = classify(self._network, tiles, tracks["width_px"][chosen].tolist())
+        for n, tile, found in zip(chosen, tiles, classified, strict=True):
             track = tracks[n]
             # A satellite that the mount does not quite follow, or poor optics, draw a short trail.
             short = max(found.box_px.real, found.box_px.imag) < _SHORT_BOX_PX * shrinking(track["width_px"])
@@ -62,6 +70,9 @@ class Appearances:
                 evidence *= min((self._stacked_snr(track) - _UNREADABLE_SNR) / (_READABLE_SNR - _UNREADABLE_SNR), 1)
             # Its looks at one track are not independent, so they are averaged and not summed.
             track["appearance"] += (evidence - track["appearance"]) * (1 if new[n] else 0.5)
+            track["smoothness"] = _smoothness(tile, track["width_px"] / shrinking(track["width_px"]))
+            place_px = track["place_px"]
+            track["smoothness"] -= _BESIDE_BAD * self._sensor.bad[window_around(self._sensor.bad.shape, place_px.real, place_px.imag, 3)].any()
             track["point"], track["trail"], track["box_px"], track["classified"] = *found, track["frames"]
 
     def _stacked_snr(self, track: np.void) -> float:
@@ -73,6 +84,17 @@ class Appearances:
         mean, variance = self._stacks[track["id"]]
         # What is fixed on the sensor does not average out.
         return mean / np.float32(max(math.sqrt(variance), spread(np.diff(mean)) / math.sqrt(2)))
+
+
+def _smoothness(tile: np.ndarray, width_px: float) -> float:
+    """The log-likelihood ratio of a spot at the middle against the few pixels there that would explain it best."""
+    middle = len(tile) // 2
+    sky = local_sky(tile, complex(middle, middle), width_px)
+    brightest = np.sort(tile[middle - 2 : middle + 3, middle - 2 : middle + 3], axis=None)[-_WARM_PIXELS:] - sky
+    as_pixels = np.maximum(brightest.clip(0) ** 2 / 2 - _PIXEL_PRICE, 0).sum() + _PIXEL_PRICE
+    ratio = np.clip(centroid(tile, sky, complex(middle, middle), width_px)[1] ** 2 / 2 - as_pixels, -2, 15)
+    # By chance more may lie together, and then only their narrowness gives them away.
+    return float(min(ratio, (max(width_px - _WARM_PX, 0) / _WARM_SPREAD_PX) ** 2 / 2))
 
 
 def _is_cut(image: np.ndarray, place_px: complex, width_px: float) -> bool:

@@ -14,8 +14,8 @@ from slr_tracker.tracking.track import ON_SKY, Circumstances
 # Priors: the logarithm of how many there are of a kind for each satellite, among the things that come into question.
 _STARS = 5.0
 _FIXED = 0.0
-_WARM_SPOTS, _WARM_PX = 0.03, 0.9
-"""How many such spots over SNR 1 escape the sensor's model for each bad pixel that it knows; their widest."""
+_WARM_SPOTS = 0.03
+"""How many such spots over SNR 1 escape the sensor's model for each bad pixel that it knows."""
 _SHAPELESS = -3.0
 """Slow things on the sky that are no spot, such as cloud."""
 _FAST = (0.0, -3.0)
@@ -30,7 +30,7 @@ _SHAPE_WIDTHS, _SHAPE_PX = 0.25, 0.4
 """How far the centre of a spot can seem to move as its shape changes, or a pixel of it is mended."""
 _STAR_WIDTHS, _STAR_SHARE = 0.4, 0.05
 """The same for a star against the others, and what distortion and a turning field add for each pixel of drift."""
-_WIDTH_SPREAD, _BLOOMING_SNR = 0.2, 80.0
+_WIDTH_ERROR, _WIDTH_SPREAD, _BLOOMING_SNR = 0.2, 0.13, 80.0
 _MEMORY_FRAMES = 40
 _MOST_STAYED = 14.0
 _ANYWHERE = 3.0
@@ -74,7 +74,7 @@ def _width_evidence(track: np.void, stars_px: float) -> float:
         return 0.0
     wider = math.log(track["width_px"] / stars_px)
     spread = _WIDTH_SPREAD if wider < 0 else _WIDTH_SPREAD + track["snr"] / _BLOOMING_SNR
-    return -min(max(abs(wider) - _WIDTH_SPREAD, 0) ** 2 / (2 * (spread**2 + track["width_doubt"])), 10.0)
+    return -min(max(abs(wider) - _WIDTH_ERROR, 0) ** 2 / (2 * (spread**2 + 2 / (track["snr"] ** 2 * track["frames"]))), 10.0)
 
 
 @njit(cache=True)
@@ -100,8 +100,8 @@ def explain(tracks: np.ndarray, now: Circumstances) -> None:
         likelihoods[0] = math.log(slow)
         likelihoods[1] = _STARS - abs(gone_px - drifted_px) ** 2 / (2 * variance_px2) if has_stars else -np.inf
         # Warm pixels side by side make a narrow spot, which the network cannot tell from a sharp satellite.
-        wider = max(width_px - _WARM_PX, 0) ** 2 / (2 * width_px**2 * (0.004 + 2 / (track["snr"] ** 2 * track["frames"])))
-        fixed = math.exp(_FIXED - appearance) + _WARM_SPOTS * now.bad_pixels / track["snr"] * math.exp(-wider)
+        warm = _WARM_SPOTS * now.bad_pixels / track["snr"] * math.exp(-track["smoothness"])
+        fixed = math.exp(_FIXED - appearance) + warm
         likelihoods[2] = math.log(fixed) + track["stayed"] * (track["moved"] < ON_SKY) - max(track["moved"] - _ANYWHERE, 0)
         others = math.exp(_BYSTANDER if track["bystander"] else _OTHER_SATELLITES)
         likelihoods[3] = math.log(fast + slow * (math.exp(_SHAPELESS - appearance) + others))

@@ -19,7 +19,7 @@ from slr_tracker.tracking.update import FAINTEST_SNR, advance
 _STORED_FRAMES = 32
 _LEVELS = 10
 """To a standard deviation, in 8 bits."""
-_MOST_TRIED = 2
+_MOST_TRIED, _RETRY_FRAMES = 2, 14
 
 
 class _Stored(NamedTuple):
@@ -33,6 +33,7 @@ class FaintSearch:
         """For one window of the frames."""
         self._corner_px, self.stack = corner_px, Stack(width_px)
         self._stored: deque[_Stored] = deque(maxlen=_STORED_FRAMES)
+        self._tried: list[tuple[float, complex]] = []
 
     def add(self, octaves: list[Octave], now: Circumstances, sources: np.ndarray) -> list[Proposal]:
         self._stored.append(_Stored(cv2.multiply(octaves[0].image, (_LEVELS,), dtype=cv2.CV_8S), now, sources))
@@ -45,12 +46,17 @@ class FaintSearch:
 
     def take_up(self, proposals: list[Proposal], table: Table, appearances: Appearances) -> None:
         now, tried = self._stored[-1].now, 0
+        self._tried = [old for old in self._tried if now.time_s - old[0] < _RETRY_FRAMES * now.interval_s]
         for proposal in proposals:
             tracks, place_px = table.tracks, _place_px(proposal, now)
             slow = np.abs(tracks["velocity_px_s"] - proposal.velocity_px_s) * now.interval_s < 0.5
             near = np.abs(tracks["place_px"] - place_px) < 2.5 * np.maximum(tracks["width_px"], self.stack.width_px)
+            # The beam and its like are proposed again and again, and would leave no turn to the rest.
+            if any(abs(proposal.place_px - old_px) < 5 * self.stack.width_px for _, old_px in self._tried):
+                continue
             if tried < _MOST_TRIED and not (near & slow & tracks["visible"] & (tracks["score"] > -12)).any():
                 tried += 1
+                self._tried.append((now.time_s, proposal.place_px))
                 table.add(self._run(proposal, table, appearances))
 
     def _run(self, proposal: Proposal, table: Table, appearances: Appearances) -> np.ndarray:

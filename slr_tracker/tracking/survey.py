@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from slr_tracker.detection.blobs import BLOB, OCTAVES, Octave, filter_octaves, find_blobs
+from slr_tracker.detection.blobs import BLOB, Octave, excess_noise, filter_octaves, find_blobs
 from slr_tracker.detection.classifier import Network, sweep
 from slr_tracker.detection.spot import NARROWEST_PX, USUAL_WIDTH_PX, WIDEST_PX, centroid, width_across
 from slr_tracker.imaging.sensor import SensorModel
@@ -39,14 +39,14 @@ class Survey:
         self.width_px: float | None = None
         """That of this camera's spots, once one has shown it."""
         self.saturated, self._star_width_px = False, 0.0
-        self._excess, self._clutter, self._turn = (1.0,) * OCTAVES, 1e-4, 0
+        self._excess, self._clutter, self._turn = 1.0, 1e-4, 0
         self._widths_px: deque[float] = deque(maxlen=25)
         self._octaves: list[Octave] = []
         self.restart()
 
     def restart(self) -> None:
         """Forget the sky, but not the camera."""
-        self.table, self.field, self._appearances = Table(), StarField(), Appearances(self._network)
+        self.table, self.field, self._appearances = Table(), StarField(), Appearances(self._network, self.sensor)
         self.window = window_around(self._shape, 0, 0, max(self._shape))
         self.time_s, self._mount_px = -math.inf, 0j
         self._faint: FaintSearch | None = None
@@ -85,12 +85,9 @@ class Survey:
         if blind:
             image = np.zeros((0, 0), np.float32)
         else:
-            image, _, noise_adu, _ = self.sensor.clean(view.pixels, window, width_px)
-            # The beam flickers, so its share in this frame is fitted. The target has no part in it.
-            scenery = self.sensor.scenery(window, noise_adu)
-            apart = scenery.copy()
-            apart[_spared(image.shape, place_px - _corner_px(window), width_px)] = 0
-            image -= scenery * np.float32(min(max(np.vdot(image, apart) / (np.vdot(apart, apart) + 1), 0), 3))
+            cleaned = self.sensor.clean(view.pixels, window, width_px)
+            spared = _spared(cleaned.image.shape, place_px - _corner_px(window), width_px)
+            image = self.sensor.without_scenery(cleaned, window, spared)
         advance(target, image, _corner_px(window), now, self.table.footprints(now))
 
     def add(self, view: View, target_id: int, ignored: list[int], coast_s: float, sweeping: float | None) -> None:
@@ -100,14 +97,15 @@ class Survey:
         cleaned, corner_px = self.sensor.clean(view.pixels, self.window), _corner_px(self.window)
         self.saturated, image = cleaned.saturated, cleaned.image
         if not self.saturated:
-            self._octaves = octaves = filter_octaves(image, self._octaves)
-            blobs = find_blobs(octaves, BLOB_SNR, min(64 + image.size // 800, 1500))
+            octaves = filter_octaves(image)
+            self._excess += (excess_noise(octaves, self._octaves) - self._excess) * (0.25 if self._octaves else 1)
+            self._octaves = octaves
+            blobs = find_blobs(octaves, BLOB_SNR, min(64 + image.size // 800, 1500), self._excess)
             self._follow_stars(view, blobs, [target_id, *ignored])
         if self.saturated or self.field.has_jumped:
             if len(target):
                 self.follow(view, target, blind=True)
             return
-        self._excess = tuple(octaves[min(n, len(octaves) - 1)].excess for n in range(OCTAVES))
         self._clutter, self.time_s, self._mount_px = (len(blobs) + 2) / image.size, view.time_s, view.mount_px
         now = self.circumstances(view)
         if self.field.is_new:

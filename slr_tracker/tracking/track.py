@@ -51,8 +51,9 @@ TRACK = np.dtype(
         # Where it lay a while ago, mount-compensated, and where the stars were then.
         *((name, "c16") for name in ("anchor_px", "anchor_stars_px")),
         *((name, "f8") for name in ("anchor_s", "anchor_px2")),
-        # The network's word: its scores and box, the log-likelihood ratio of a spot, and `frames` at the time.
-        *((name, "f8") for name in ("point", "trail", "appearance", "classified")),
+        # The network's word: its scores and box, the log-likelihood ratio of a spot against anything and against a
+        # few warm pixels, and `frames` at the time.
+        *((name, "f8") for name in ("point", "trail", "appearance", "smoothness", "classified")),
         ("box_px", "c16"),
         # The log-likelihood of each Explanation, with its prior, and the log odds of the satellite against the rest.
         ("explanations", "f8", len(Explanation)),
@@ -82,5 +83,5 @@ class Circumstances(NamedTuple):
     bad_pixels: int
     clutter: float
     """Blobs a pixel."""
-    excess: tuple[float, float, float, float]
-    """For each octave of spot widths."""
+    excess: float
+    """The noise of a spot's signal in a whitened frame."""

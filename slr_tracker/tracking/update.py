@@ -8,7 +8,6 @@ import math
 import numpy as np
 from numba import njit
 
-from slr_tracker.detection.blobs import FINEST_PX, OCTAVES
 from slr_tracker.detection.spot import NARROWEST_PX, WIDEST_PX
 from slr_tracker.tracking.likelihood import BLOB_SNR, DEGREES, Finding, Spot, weigh
 from slr_tracker.tracking.track import (
@@ -42,10 +41,8 @@ def advance(tracks: np.ndarray, image: np.ndarray, corner_px: complex, now: Circ
         track = tracks[n]
         if track["time_s"] >= now.time_s:
             continue
-        octave = min(max(math.log2(track["width_px"] / FINEST_PX), 0.0), OCTAVES - 1.001)
-        excess = now.excess[int(octave)] * (1 - octave % 1) + now.excess[int(octave) + 1] * (octave % 1)
         flash_chance = _FLASH_CHANCES[int(track["frames"] > 2 and track["explanations"].argmax() == _STAR)]
-        spot = Spot(track["snr"], track["flicker"] + 0.1 / track["frames"], flash_chance, track["width_px"], excess)
+        spot = Spot(track["snr"], track["flicker"] + 0.1 / track["frames"], flash_chance, track["width_px"], now.excess)
         _predict(track, now)
         count, reach_px = 0, 20 + 10 * spot.width_px
         is_star = track["weights"][WITH_STARS] == 0 and track["explanations"].argmax() == _STAR and now.stars_px2 >= 0
@@ -92,6 +89,8 @@ def _predict(track: np.void, now: Circumstances) -> None:
             cov[1] += elapsed_s * (cov[2] + wander / 2)
             cov[2] += wander
             cov[0] += untried_px2
+            # A spot too faint to be found anew cannot be followed through lively motion. Faint stars could seem to.
+            weights[h] -= min(max(cov[0] / width_px**2 - 0.3, 0), 1.0) * (track["snr"] < BLOB_SNR and track["visible"])
             continue
         cov[1], cov[2] = 0.0, (0.06 * width_px / now.interval_s) ** 2
         if h == WITH_STARS:
