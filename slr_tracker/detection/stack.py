@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 from numba import njit
 
-from slr_tracker.detection.blobs import Octave, binned, find_peaks, matched
+from slr_tracker.detection.blobs import FINEST_PX, binned, find_peaks, matched
+from slr_tracker.imaging.scenery import ring_mean
 from slr_tracker.imaging.whiten import spread
 
 _BLOCK_FRAMES = (4, 16)
@@ -30,8 +31,6 @@ class Proposal(NamedTuple):
     span_s: float
     snr: float
     """Of one frame."""
-    trials: float
-    """How many places and velocities a second are tried to find it."""
 
 
 class _Block(NamedTuple):
@@ -46,12 +45,13 @@ class Stack:
         self._blocks = [deque[_Block](maxlen=_BLOCKS) for _ in _BLOCK_FRAMES]
         self._open: list[list[_Block]] = [[] for _ in _BLOCK_FRAMES]
 
-    def add(self, octave: Octave, time_s: float, origin_px: complex) -> list[Proposal]:
-        """Takes the frame binned by two, whose first pixel lies at `origin_px` in mount-compensated coordinates."""
-        bright = cv2.dilate(
-            (octave.evidence > _MASKED_SNR * octave.roughness).view(np.uint8), np.ones((5, 5), np.uint8)
-        )
-        image = octave.image.clip(-_PIXEL_CLIP * octave.roughness, _PIXEL_CLIP * octave.roughness)
+    def add(self, image: np.ndarray, time_s: float, origin_px: complex) -> list[Proposal]:
+        """Takes a whitened frame whose first pixel lies at `origin_px` in mount-compensated coordinates."""
+        image = binned(image)
+        evidence = matched(image, FINEST_PX)
+        noise = max(spread(evidence), 1.0)
+        bright = cv2.dilate((evidence > _MASKED_SNR * noise).view(np.uint8), np.ones((5, 5), np.uint8))
+        image = image.clip(-_PIXEL_CLIP * noise, _PIXEL_CLIP * noise)
         image[bright.view(bool)] = 0
         for _ in range(round(math.log2(self._bin_px)) - 1):
             image = binned(image) if min(image.shape) > 1 else image
@@ -90,19 +90,18 @@ class Stack:
         maps = np.array([block.evidence.ravel() for block in blocks])
         # The beam, text and the paths of faint stars roughen the sum around them, and there a peak counts for less.
         still = _best_sum(maps, shifts[:1]).reshape(shape) / np.float32(noise)
-        power = np.minimum(still * still, 100)
-        around = (cv2.boxFilter(power, -1, (19, 19), normalize=False) - cv2.boxFilter(power, -1, (7, 7), normalize=False)) / 312
+        around = ring_mean(np.minimum(still * still, 100), 7, 19)
         roughness = np.sqrt(np.maximum(around / 1.7, max(spread(still), 1) ** 2))
         best = _best_sum(maps, shifts).reshape(shape) / (np.float32(noise) * roughness)
         trials = best.size * len(paths) / 3
         proposals = []
-        for peak in find_peaks(best, math.sqrt(2 * math.log(trials)))[:_MOST_PROPOSALS].tolist():
+        for peak in find_peaks(best, math.sqrt(2 * math.log(trials * frames / 4)))[:_MOST_PROPOSALS].tolist():
             sums = maps[np.arange(len(blocks)), (peak + shifts).clip(0, best.size - 1)].sum(axis=1)
             place_px = (complex(*divmod(peak, shape[1])[::-1]) + 0.5 + 0.5j) * self._bin_px - (0.5 + 0.5j)
             velocity_px_s = complex(paths[sums.argmax()]) * self._bin_px / span_s
             snr = float(sums.max()) / noise / math.sqrt(frames * len(blocks))
             proposals.append(
-                Proposal(place_px + newest.origin_px, velocity_px_s, newest.time_s, span_s, snr, 2 * trials / span_s)
+                Proposal(place_px + newest.origin_px, velocity_px_s, newest.time_s, span_s, snr)
             )
         return proposals
 

@@ -13,6 +13,7 @@ def remove_banding(image: np.ndarray) -> None:
     variance = (1.05 * float(steps[len(steps) // 2])) ** 2 - 1 / sample.shape[1]
     if variance < 1.2 / sample.shape[1]:
         return
-    sky = np.abs(image) < 3
+    seen = image != 0
+    sky = (np.abs(image) < 3) & seen
     counts = np.maximum(sky.sum(axis=1, dtype=np.float32), 1)
-    image -= ((image * sky).sum(axis=1) / (counts + np.float32(1 / variance)))[:, None]
+    image -= seen * ((image * sky).sum(axis=1) / (counts + np.float32(1 / variance)))[:, None]

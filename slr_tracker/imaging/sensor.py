@@ -11,13 +11,15 @@ from numba import njit
 from slr_tracker.imaging.banding import remove_banding
 from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.imaging.defects import find_defects
+from slr_tracker.imaging.scenery import find_scenery, remove_scenery
 from slr_tracker.imaging.spikes import mend, mend_spikes
 from slr_tracker.imaging.tiles import Window
 from slr_tracker.imaging.whiten import flatten, normalise, spread
 
 _MEMORY_FRAMES = 128
-_LARGEST_STEP = 30.0
-"""In standard deviations: how far one frame can draw the mean, so that a bright star leaves little of itself."""
+_FIRST_STEP, _LARGEST_STEP = 30.0, 5.0
+"""In standard deviations: how far above the mean a frame counts, so that a star leaves little of itself.
+What is bright in the mean already may grow faster."""
 _OBJECT_SIGMAS, _OBJECT_WIDTHS_PX = 6.5, (1.6, 4.0)
 _UPSET_FRAMES = 3
 
@@ -48,6 +50,7 @@ class SensorModel:
         self.bad = np.zeros(shape, bool)
         self._mean = np.zeros(shape, np.float32)
         self._pattern: np.ndarray | None = None
+        self._scenery: np.ndarray | None = None
         self.bad_pixels = self._frames = self._upsets = 0
         self._roughness_adu = self._noise_share = 0.0
 
@@ -62,21 +65,18 @@ class SensorModel:
         mend_spikes(image, width_px)
         return Cleaned(image, cv2.patchNaNs(counts, 0) if flat.has_gaps else counts, noise_adu, flat.saturated)
 
-    def without_scenery(self, frame: Cleaned, window: Window, spared: Window) -> np.ndarray:
-        """Take out what stands on the sensor around a target, such as the beam. `spared`, of the window, is its own."""
-        scenery = self._mean[window] if self._pattern is None else self._mean[window] - self._pattern[window]
-        scenery = scenery / np.float32(frame.noise_adu)
-        mend(scenery, np.flatnonzero(self.bad[window]))
-        apart = scenery.copy()
-        apart[spared] = 0
-        # The beam flickers and goes off, so its share in this frame is fitted.
-        share = min(max(np.vdot(frame.image, apart) / (np.vdot(apart, apart) + 1), 0), 4)
-        return frame.image - scenery * np.float32(share)
+    def without_scenery(self, image: np.ndarray, window: Window) -> np.ndarray:
+        """For what is known not to stand on the sensor, or is too faint to be seen among such things."""
+        if self._scenery is None:
+            return image
+        return remove_scenery(image, self._scenery[window])
 
     def disown(self, window: Window) -> None:
         """What has stood still here is the target."""
         rest = 0 if self._pattern is None else self._pattern[window]
         self._mean[window] = np.where(self.bad[window], self._mean[window], rest)
+        if self._scenery is not None:
+            self._scenery[window] = 0
 
     def learn(self, frame: Cleaned, window: Window, spared: Window | None, width_px: float | None) -> np.ndarray:
         """Learns nothing in `spared`, where the target is. Returns the window's new bad pixels, as flat indices."""
@@ -96,7 +96,7 @@ class SensorModel:
         kept = self._mean[spared].copy() if spared else None
         share = 1 / min(self._frames, _MEMORY_FRAMES)
         self._noise_share = math.hypot((1 - share) * self._noise_share, share)
-        _blend(frame.counts, mean, share, _LARGEST_STEP * roughness_adu)
+        _blend(frame.counts, mean, share, (_FIRST_STEP if share == 1 else _LARGEST_STEP) * roughness_adu)
         if kept is not None:
             self._mean[spared] = kept
         if not due:
@@ -115,6 +115,12 @@ class SensorModel:
             self._pattern[window] = min(gain * 1.05, 1) * _without_objects(mean, self.bad[window], noise_adu)
         else:
             self._pattern = None
+        rest = (mean if self._pattern is None else mean - self._pattern[window]) / np.float32(frame.noise_adu)
+        mend(rest, np.flatnonzero(self.bad[window]))
+        scenery = find_scenery(rest, self._noise_share)
+        self._scenery = None if scenery is None else np.zeros_like(self._mean)
+        if self._scenery is not None:
+            self._scenery[window] = scenery
         return np.flatnonzero(self.bad[window] & ~known)
 
 
@@ -144,4 +150,4 @@ def _blend(counts: np.ndarray, mean: np.ndarray, share: float, most: float) -> N
     for y in range(len(mean)):
         new, old = counts[y], mean[y]
         for x in range(len(new)):
-            old[x] += np.float32(share) * min(new[x] - old[x], np.float32(most))
+            old[x] += np.float32(share) * min(new[x] - old[x], np.float32(most) + 3 * abs(old[x]))

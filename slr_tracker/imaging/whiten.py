@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 
 CELL_PX = 16
-_TRIMMED_STEP = 0.5149 * 2**0.5
-"""For unit Gaussian noise, the mean of the lowest three quarters of the absolute differences of two pixels."""
+_TRIMMED_STEP, _TAIL_STEP = 0.5149 * 2**0.5, 2.2 * 2**0.5
+"""For unit Gaussian noise, the mean absolute difference of two pixels: of the lowest 75%, and from 95 to 99%."""
 _ROUNDING_NOISE = 0.4
 """In steps of the converter: a quieter camera still flips between two of them."""
-_CLIPPED_TAIL = 1.5
+_LAG_PX = 5
+"""Nearer pixels share their noise after compression or demosaicing."""
 _SAMPLES = 2000
 _GAUSSIAN_SPAN = 1.714
 
@@ -25,7 +26,7 @@ class Flat(NamedTuple):
 
 class Whitened(NamedTuple):
     image: np.ndarray
-    """float32; empty sky has mean 0 and standard deviation 1, and what the camera does not see is 0."""
+    """float32; empty sky has mean 0 and standard deviation 1, and only what the camera does not see is exactly 0."""
     noise_adu: float
 
 
@@ -52,9 +53,6 @@ def flatten(pixels: np.ndarray, blind: np.ndarray | None = None) -> Flat:
         image[image == sample[0]], sample, has_gaps = np.nan, lit, True
     middle = float(sample[len(sample) // 2])
     least_adu = _ROUNDING_NOISE * (_step_adu(sample) or (pixels.dtype.kind != "f")) or 1e-6 * abs(middle) + 1e-12
-    if not has_gaps and len(lit) < 0.7 * len(sample):
-        # A sky that is mostly clipped has rare, large noise, which no trimmed mean sees.
-        least_adu = max(least_adu, _CLIPPED_TAIL * float(np.std(sample[: len(sample) * 199 // 200])))
     full_scale_adu = 255 if pixels.dtype.kind != "f" else 1e-30
     saturated = bool(sample[len(sample) * 3 // 10] == sample[-1] >= full_scale_adu)
 
@@ -80,12 +78,17 @@ def unwrap(pixels: np.ndarray) -> np.ndarray:
 def normalise(flat: Flat) -> Whitened:
     """Uses up `flat.image`. The noise is taken from differences, which neither cloud nor a wide spot enlarges."""
     image = flat.image
-    lag = min(2, image.shape[1] - 1)
+    lag = min(_LAG_PX, image.shape[1] - 1)
     steps = np.abs(image[::2, lag:] - image[::2, : image.shape[1] - lag])
     noises = _filled(_trimmed_means(steps, 0.0, 0.75, CELL_PX // 2) / np.float32(_TRIMMED_STEP), 0.0)
-    noise_adu = max(_middle(noises), flat.least_noise_adu)
-    noises = np.maximum(_median_of_neighbours(noises), max(flat.least_noise_adu, 0.5 * noise_adu))
+    least_adu = flat.least_noise_adu
+    if _middle(noises) < 2 * least_adu:
+        # A clipped or compressed sky is mostly flat, with rare, large noise, which only the tail shows.
+        least_adu = max(least_adu, _middle(_filled(_trimmed_means(steps, 0.95, 0.99, CELL_PX), 0.0)) / _TAIL_STEP)
+    noise_adu = max(_middle(noises), least_adu)
+    noises = np.maximum(_median_of_neighbours(noises), max(least_adu, 0.5 * noise_adu))
     image *= _enlarged(1 / noises, image.shape, extrapolate=False)
+    image += np.float32(1e-9)
     if flat.has_gaps:
         cv2.patchNaNs(image, 0)
     return Whitened(np.clip(image, -1e6, 1e6, out=image), noise_adu)

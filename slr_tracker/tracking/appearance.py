@@ -3,25 +3,31 @@
 import math
 
 import numpy as np
+from numba import njit
 
-from slr_tracker.detection.classifier import Network, classify, shrinking, spot_tile
-from slr_tracker.detection.spot import centroid, local_sky
-from slr_tracker.imaging.tiles import cut, window_around
+from slr_tracker.detection.classifier import Classification, Network, classify, shrinking, spot_tile
+from slr_tracker.detection.spot import centroid, glare, local_sky
 from slr_tracker.imaging.sensor import SensorModel
+from slr_tracker.imaging.tiles import cut, window_around
 from slr_tracker.imaging.whiten import spread
-from slr_tracker.tracking.track import Explanation
+from slr_tracker.tracking.track import UNVOUCHED, Explanation
 
-SLOPE, OFFSET, RANGE = 2.0, 3.0, (-8.0, 7.0)
-"""From the logit of the point score to the log-likelihood ratio of a spot against all else that stays in view."""
-_UNREADABLE_SNR, _READABLE_SNR, _AMPLE_SNR = 5.0, 9.0, 17.0
-_WARM_PIXELS, _PIXEL_PRICE = 4, 2.0
-"""At most so many lie together. The price, in log-likelihood, is that of choosing each one's place and level."""
-_WARM_PX, _WARM_SPREAD_PX = 0.9, 0.11
-_BESIDE_BAD = 7.0
-"""Bad pixels come in groups, and mending one spreads the light of the rest."""
+SLOPE, OFFSET, RANGE = 1.7, -1.1, (-7.0, 5.0)
+"""From the logit of the score to the log-likelihood ratio of a satellite against all else that stays in view.
+`benchmarks.calibration` measures the first two."""
+_CUT = -4.0
+"""The most for a spot that the edge of the picture cuts: it may be the end of a beam or a trail."""
 _SHORT_BOX_PX = 15.0
+_UNREADABLE_SNR, _READABLE_SNR, _AMPLE_SNR = 5.0, 9.0, 17.0
 _MOST_STACKED, _MOST_CLASSIFIED = 24, 4
 _LONGEST_WAIT_FRAMES = 30
+
+_WARM_PIXELS, _PIXEL_PRICE = 4, 2.0
+"""So many lie together. The price, in log-likelihood, is that of choosing each one's place and level."""
+_WARM_PX, _WARM_SPREAD_PX = 0.9, 0.11
+"""The width of the spot that more of them make by chance."""
+_BESIDE_BAD = 7.0
+"""Bad pixels come in groups, and mending one spreads the light of the rest."""
 
 
 class Appearances:
@@ -31,72 +37,94 @@ class Appearances:
         """For each faint track the mean of its tiles, and the variance of that."""
 
     def stack(self, track: np.void, image: np.ndarray, corner_px: complex) -> None:
-        tile = spot_tile(image, track["place_px"] - corner_px, track["width_px"], self._network.tile_px)
+        snr = float(track["snr"])
+        # Clipped, so that the stars that pass leave no streaks.
+        tile = np.minimum(self._frame_tile(track, image, corner_px), 2.5 + snr)
         mean, variance = self._stacks.get(track["id"], (tile, math.inf))
-        share = min(max(1 / (1 + 1 / variance), float(track["snr"] / _AMPLE_SNR) ** 2), 1.0)
+        share = min(max(1 / (1 + 1 / variance), (snr / _AMPLE_SNR) ** 2), 1.0)
         self._stacks[track["id"]] = mean + share * (tile - mean), (1 - share) ** 2 * min(variance, 1) + share**2
 
-    def update(self, tracks: np.ndarray, image: np.ndarray, corner_px: complex, time_s: float, target_id: int) -> None:
-        """Classify those that may be the satellite and are due. With time to spare, also a star, for the listing."""
-        seen, waited = tracks["seen_s"] == time_s, tracks["frames"] - tracks["classified"]
-        slow = (tracks["explanations"][:, Explanation.SATELLITE] > -4) & (tracks["frames"] > 1)
-        slow |= tracks["id"] == target_id
-        new, merit = tracks["classified"] == 0, tracks["odds"] + 99 * (tracks["id"] == target_id)
-        faint = np.flatnonzero(seen & slow & (tracks["snr"] < _AMPLE_SNR))
-        for n in faint[np.argsort(-merit[faint], kind="stable")[:_MOST_STACKED]].tolist():
-            self.stack(tracks[n], image, corner_px)
+    def update(
+        self, tracks: np.ndarray, images: list[np.ndarray], corner_px: complex, sources: np.ndarray, target_id: int
+    ) -> None:
+        """Classify what may be the satellite and is due; with time to spare, also a star, for the listing.
+
+        `images` are the frame with and without its scenery, and `sources` as `Table.footprints` gives them.
+        """
+        clear = (tracks["seen_s"] == tracks["time_s"]) & (tracks["frames"] > 1)
+        slow = (tracks["explanations"][:, Explanation.SATELLITE] > -4) | (tracks["id"] == target_id)
+        _leave_out_dazzled(tracks, clear, slow, sources)
+        faint = np.flatnonzero(clear & slow & (tracks["snr"] < _AMPLE_SNR))
+        for n in faint[np.argsort(-tracks["odds"][faint], kind="stable")[:_MOST_STACKED]].tolist():
+            self.stack(tracks[n], images[int(tracks["faint"][n])], corner_px)
         alive = set(tracks["id"].tolist())
         self._stacks = {track_id: stack for track_id, stack in self._stacks.items() if track_id in alive}
 
         # What is nearly locked is asked about often, and what is plainly something else seldom.
+        new, waited = tracks["classified"] == 0, tracks["frames"] - tracks["classified"]
         wait = np.minimum(tracks["classified"] * np.where(tracks["odds"] > -4, 0.15, 0.7), _LONGEST_WAIT_FRAMES)
-        due = np.flatnonzero(seen & slow & (waited > wait) & (tracks["score"] > -8))
+        due = np.flatnonzero(clear & slow & (waited > wait) & (tracks["score"] > -8))
         due = due[np.lexsort((-tracks["snr"][due], ~new[due]))]
         chosen = [n for n in due.tolist() if self._stacked_snr(tracks[n]) > _UNREADABLE_SNR][:_MOST_CLASSIFIED]
-        if len(others := np.flatnonzero(seen & new & ~slow & (tracks["frames"] > 1) & (tracks["snr"] > 7))):
-            chosen += [others[tracks["snr"][others].argmax()]] * (len(chosen) < 2)
-        tiles = [self._tile(tracks[n], image, corner_px) for n in chosen]
+        if len(chosen) < 2 and len(others := np.flatnonzero(clear & new & ~slow & (tracks["snr"] > 7))):
+            chosen.append(others[tracks["snr"][others].argmax()])
+        tiles = [self._tile(tracks[n], images[int(tracks["faint"][n])], corner_px) for n in chosen]
         classified = classify(self._network, tiles, tracks["width_px"][chosen].tolist())
         for n, tile, found in zip(chosen, tiles, classified, strict=True):
             track = tracks[n]
-            # A satellite that the mount does not quite follow, or poor optics, draw a short trail.
-            short = max(found.box_px.real, found.box_px.imag) < _SHORT_BOX_PX * shrinking(track["width_px"])
-            score = min(max(found.point + found.trail * (short and not found.is_point), 1e-4), 1 - 1e-4)
-            evidence = min(max(SLOPE * math.log(score / (1 - score)) + OFFSET, RANGE[0]), RANGE[1])
-            # Of a spot that the edge of the picture cuts, it cannot be said that it is no beam or trail.
-            if evidence > 0 and _is_cut(image, track["place_px"] - corner_px, track["width_px"]):
-                evidence = 0.0
-            if evidence < 0:
-                evidence *= min((self._stacked_snr(track) - _UNREADABLE_SNR) / (_READABLE_SNR - _UNREADABLE_SNR), 1)
             # Its looks at one track are not independent, so they are averaged and not summed.
-            track["appearance"] += (evidence - track["appearance"]) * (1 if new[n] else 0.5)
-            track["smoothness"] = _smoothness(tile, track["width_px"] / shrinking(track["width_px"]))
-            place_px = track["place_px"]
-            track["smoothness"] -= _BESIDE_BAD * self._sensor.bad[window_around(self._sensor.bad.shape, place_px.real, place_px.imag, 3)].any()
+            share = 1 if new[n] or waited[n] > 2 * wait[n] + 4 else max(2 / track["frames"], 0.3)
+            track["appearance"] += share * (self._evidence(track, found, images[0], corner_px) - track["appearance"])
+            track["smoothness"] = self._smoothness(track, tile)
             track["point"], track["trail"], track["box_px"], track["classified"] = *found, track["frames"]
 
     def _stacked_snr(self, track: np.void) -> float:
         return track["snr"] / math.sqrt(self._stacks.get(track["id"], (None, 1.0))[1])
 
+    def _frame_tile(self, track: np.void, image: np.ndarray, corner_px: complex) -> np.ndarray:
+        return spot_tile(image, track["place_px"] - corner_px, track["width_px"], self._network.tile_px)
+
     def _tile(self, track: np.void, image: np.ndarray, corner_px: complex) -> np.ndarray:
         if track["snr"] >= _AMPLE_SNR or track["id"] not in self._stacks:
-            return spot_tile(image, track["place_px"] - corner_px, track["width_px"], self._network.tile_px)
+            return self._frame_tile(track, image, corner_px)
         mean, variance = self._stacks[track["id"]]
         # What is fixed on the sensor does not average out.
         return mean / np.float32(max(math.sqrt(variance), spread(np.diff(mean)) / math.sqrt(2)))
 
+    def _evidence(self, track: np.void, found: Classification, image: np.ndarray, corner_px: complex) -> float:
+        place_px, width_px = track["place_px"] - corner_px, track["width_px"]
+        evidence = min(max(SLOPE * spot_logit(found, width_px) + OFFSET, RANGE[0]), RANGE[1])
+        # A no counts in full only once the tile is more than noise.
+        readable = min((self._stacked_snr(track) - _UNREADABLE_SNR) / (_READABLE_SNR - _UNREADABLE_SNR), 1)
+        evidence = max(evidence, UNVOUCHED + (evidence - UNVOUCHED) * readable)
+        around = cut(image, place_px.real, place_px.imag, 2 * math.ceil(2.5 * width_px) + 1)[0]
+        is_whole = all(side.any() for side in (around[0], around[-1], around[:, 0], around[:, -1]))
+        return evidence if is_whole else min(evidence, _CUT)
 
-def _smoothness(tile: np.ndarray, width_px: float) -> float:
-    """The log-likelihood ratio of a spot at the middle against the few pixels there that would explain it best."""
-    middle = len(tile) // 2
-    sky = local_sky(tile, complex(middle, middle), width_px)
-    brightest = np.sort(tile[middle - 2 : middle + 3, middle - 2 : middle + 3], axis=None)[-_WARM_PIXELS:] - sky
-    as_pixels = np.maximum(brightest.clip(0) ** 2 / 2 - _PIXEL_PRICE, 0).sum() + _PIXEL_PRICE
-    ratio = np.clip(centroid(tile, sky, complex(middle, middle), width_px)[1] ** 2 / 2 - as_pixels, -2, 15)
-    # By chance more may lie together, and then only their narrowness gives them away.
-    return float(min(ratio, (max(width_px - _WARM_PX, 0) / _WARM_SPREAD_PX) ** 2 / 2))
+    def _smoothness(self, track: np.void, tile: np.ndarray) -> float:
+        """The log-likelihood ratio of a spot against the few warm pixels that would explain its tile best."""
+        half, width_px, bad = len(tile) // 2, track["width_px"] / shrinking(track["width_px"]), self._sensor.bad
+        sky = local_sky(tile, complex(half, half), width_px)
+        brightest = np.sort(tile[half - 2 : half + 3, half - 2 : half + 3], axis=None)[-_WARM_PIXELS:] - sky
+        as_pixels = np.maximum(brightest.clip(0) ** 2 / 2 - _PIXEL_PRICE, 0).sum() + _PIXEL_PRICE
+        ratio = np.clip(centroid(tile, sky, complex(half, half), width_px)[1] ** 2 / 2 - as_pixels, -2, 15)
+        ratio = min(ratio, (max(width_px - _WARM_PX, 0) / _WARM_SPREAD_PX) ** 2 / 2)
+        beside = bad[window_around(bad.shape, track["place_px"].real, track["place_px"].imag, 3)].any()
+        return ratio - _BESIDE_BAD * beside * min(_READABLE_SNR / track["snr"], 1) ** 2
 
 
-def _is_cut(image: np.ndarray, place_px: complex, width_px: float) -> bool:
-    around = cut(image, place_px.real, place_px.imag, 2 * math.ceil(2.5 * width_px) + 1)[0]
-    return not all(np.count_nonzero(side) for side in (around[0], around[-1], around[:, 0], around[:, -1]))
+def spot_logit(found: Classification, width_px: float) -> float:
+    """A satellite that the mount does not quite follow, or poor optics, draw a short trail, so that counts too."""
+    short = max(found.box_px.real, found.box_px.imag) < _SHORT_BOX_PX * shrinking(width_px)
+    score = min(max(found.point + found.trail * (short and not found.is_point), 1e-4), 1 - 1e-4)
+    return math.log(score / (1 - score))
+
+
+@njit(cache=True)
+def _leave_out_dazzled(tracks: np.ndarray, clear: np.ndarray, slow: np.ndarray, sources: np.ndarray) -> None:
+    """A neighbour that touches a spot would spoil its tile."""
+    for n in np.flatnonzero(clear & slow):
+        for k in range(len(sources)):
+            if abs(sources[k]["id"]) != tracks[n]["id"]:
+                light = glare(sources[k], tracks[n]["place_px"], 1.5 * tracks[n]["width_px"])
+                clear[n] &= light < 0.15 * tracks[n]["snr"] + 0.5

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slr_tracker.messages import Obstacle, Reason
-from slr_tracker.tracking.track import Explanation
+from slr_tracker.tracking.track import GHOST_SHARE, Explanation
 
 REACH_PX = 10.0
 """How near to an object the operator must point."""
@@ -35,7 +35,7 @@ def is_refuted(track: np.void, threshold: float, picked: bool) -> bool:
     satellite, star, fixed, _, noise = track["explanations"].tolist()
     if picked:
         return bool(fixed > threshold and track["stayed"] > threshold)
-    return bool(max(star, fixed, noise, -1.5 - track["appearance"]) > threshold)
+    return bool(max(star, fixed, noise, -track["appearance"]) > threshold)
 
 
 def spots(tracks: np.ndarray) -> np.ndarray:
@@ -81,19 +81,23 @@ class Choice:
                 self.rejected[n] = Mark.of(track, mount_px)
 
     def choose(self, tracks: np.ndarray, time_s: float, mount_px: complex, threshold: float) -> np.void | Obstacle:
-        allowed = tracks["visible"] & (tracks["score"] > -threshold)
+        allowed = tracks["score"] > np.where(tracks["visible"], -threshold, 0)
         for track_id in self.rejected_ids(tracks, time_s, mount_px):
             allowed &= tracks["id"] != track_id
         tracks = tracks.compress(allowed)
         stayed = tracks["explanations"][:, Explanation.FIXED] > threshold
         if self.picked:
-            real = tracks.compress((tracks["score"] > threshold) & (tracks["appearance"] > -1) & ~stayed)
+            real = tracks.compress((tracks["score"] > threshold) & tracks["visible"] & (tracks["appearance"] > -3) & ~stayed)
             found = self.picked.nearest(real, time_s, mount_px)
             return _PICK_UNSEEN if found is None else found
         if not len(tracks):
             return NO_TARGET
-        # Only one of them is our satellite.
-        best, odds = tracks["odds"].argmax(), np.exp(tracks["odds"] + _UNCLASSIFIED * (tracks["classified"] == 0))
+        # Only one of them is our satellite, and that is far likelier to be the slower of two.
+        least_px_s, most_px_s = tracks["speeds_px_s"].T + 1e-9
+        best = (tracks["odds"] - 0.5 * np.log(most_px_s)).argmax()
+        odds = np.exp(tracks["odds"] + _UNCLASSIFIED * (tracks["classified"] == 0))
+        odds *= np.minimum(most_px_s[best] / least_px_s, 1) ** 3
+        odds *= np.minimum(tracks["snr"] / tracks["snr"][best] / GHOST_SHARE, 1) ** 2
         rivals = float(np.delete(odds, best).sum())
         if tracks["odds"][best] - math.log1p(rivals) > threshold and tracks["seen_s"][best] == time_s:
             return tracks[best]

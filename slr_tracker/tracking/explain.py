@@ -9,14 +9,15 @@ import math
 import numpy as np
 from numba import njit
 
-from slr_tracker.tracking.track import ON_SKY, Circumstances
+from slr_tracker.tracking.track import ON_SKY, UNVOUCHED, Circumstances
 
 # Priors: the logarithm of how many there are of a kind for each satellite, among the things that come into question.
 _STARS = 5.0
-_FIXED = 0.0
-_WARM_SPOTS = 0.03
+_FIXED, _FIXED_NEIGHBOUR, _NEIGHBOURS_PX = -3.5, 3.0, 30.0
+"""This one is low, since a spot that has not moved is probed before it is followed. Text, glow and the beam come in many pieces, so each shapeless neighbour makes one more piece likelier."""
+_WARM_SPOTS = 0.05
 """How many such spots over SNR 1 escape the sensor's model for each bad pixel that it knows."""
-_SHAPELESS = -3.0
+_SHAPELESS = -5.0
 """Slow things on the sky that are no spot, such as cloud."""
 _FAST = (0.0, -3.0)
 """Things just too fast for the satellite, without and with other stars to say that they are none."""
@@ -30,7 +31,7 @@ _SHAPE_WIDTHS, _SHAPE_PX = 0.25, 0.4
 """How far the centre of a spot can seem to move as its shape changes, or a pixel of it is mended."""
 _STAR_WIDTHS, _STAR_SHARE = 0.4, 0.05
 """The same for a star against the others, and what distortion and a turning field add for each pixel of drift."""
-_WIDTH_ERROR, _WIDTH_SPREAD, _BLOOMING_SNR = 0.2, 0.13, 80.0
+_WIDTH_ERROR, _WIDTH_SPREAD, _BLOOMING = 0.2, 0.13, 0.2
 _MEMORY_FRAMES = 40
 _MOST_STAYED = 14.0
 _ANYWHERE = 3.0
@@ -73,22 +74,26 @@ def _width_evidence(track: np.void, stars_px: float) -> float:
     if not stars_px:
         return 0.0
     wider = math.log(track["width_px"] / stars_px)
-    spread = _WIDTH_SPREAD if wider < 0 else _WIDTH_SPREAD + track["snr"] / _BLOOMING_SNR
+    spread = _WIDTH_SPREAD if wider < 0 else _WIDTH_SPREAD + _BLOOMING * math.log(max(track["snr"] / 6, 1))
     return -min(max(abs(wider) - _WIDTH_ERROR, 0) ** 2 / (2 * (spread**2 + 2 / (track["snr"] ** 2 * track["frames"]))), 10.0)
 
 
 @njit(cache=True)
 def explain(tracks: np.ndarray, now: Circumstances) -> None:
+    pieces_px = tracks["place_px"][(tracks["appearance"] < UNVOUCHED) & (tracks["explanations"][:, 0] > -1) & tracks["visible"]]
     for n in range(len(tracks)):
         track, has_stars = tracks[n], now.stars_px2 >= 0
         width_px, span_s = track["width_px"], track["time_s"] - track["anchor_s"]
         gone_px = track["place_px"] + track["mount_px"] - track["anchor_px"]
         variance_px2 = track["anchor_px2"] + track["variance_px2"] + 2 * track["seeing_px2"]
-        sigma_px, slow_px = math.sqrt(variance_px2), now.slowest_px_s * span_s
+        sigma_px, slow_px = math.sqrt(variance_px2), max(now.slowest_px_s, now.slow_widths_s * width_px) * span_s
         slow = max(_below(slow_px - abs(gone_px), sigma_px), 1e-12)
         fast = math.exp(_FAST[int(has_stars)]) * _below(abs(gone_px) - _FAST_FROM * slow_px, sigma_px)
+        fast = max(fast, math.exp(_FAST[1]) * (1 - slow))
+        track["speeds_px_s"][0] = max(abs(gone_px) - sigma_px, 0) / (span_s + 1e-9)
+        track["speeds_px_s"][1] = (abs(gone_px) + sigma_px) / (span_s + 1e-9)
         # Nor may it have sped up since. Over the first frames the displacement says the same, and more exactly.
-        spare_px_s = _FAST_FROM * now.slowest_px_s - abs(track["velocity_px_s"])
+        spare_px_s = _FAST_FROM * max(now.slowest_px_s, now.slow_widths_s * width_px) - abs(track["velocity_px_s"])
         if track["frames"] > 8:
             fast = max(fast, math.exp(_FAST[1]) * _below(-spare_px_s, math.sqrt(track["velocity_px2_s2"]) + 1e-9))
         drifted_px = track["stars_px"] - track["anchor_stars_px"]
@@ -100,10 +105,13 @@ def explain(tracks: np.ndarray, now: Circumstances) -> None:
         likelihoods[0] = math.log(slow)
         likelihoods[1] = _STARS - abs(gone_px - drifted_px) ** 2 / (2 * variance_px2) if has_stars else -np.inf
         # Warm pixels side by side make a narrow spot, which the network cannot tell from a sharp satellite.
-        warm = _WARM_SPOTS * now.bad_pixels / track["snr"] * math.exp(-track["smoothness"])
-        fixed = math.exp(_FIXED - appearance) + warm
+        warm = _WARM_SPOTS * now.bad_pixels / track["snr"] ** 2 * math.exp(-track["smoothness"])
+        crowd = 1.0
+        for piece_px in pieces_px[: len(pieces_px) * (slow > 1e-3)]:
+            crowd += _FIXED_NEIGHBOUR * (0 < abs(piece_px - track["place_px"]) < _NEIGHBOURS_PX + 3 * width_px)
+        fixed = crowd * math.exp(_FIXED - appearance) + warm
         likelihoods[2] = math.log(fixed) + track["stayed"] * (track["moved"] < ON_SKY) - max(track["moved"] - _ANYWHERE, 0)
         others = math.exp(_BYSTANDER if track["bystander"] else _OTHER_SATELLITES)
-        likelihoods[3] = math.log(fast + slow * (math.exp(_SHAPELESS - appearance) + others))
+        likelihoods[3] = math.log(fast + slow * (crowd * math.exp(_SHAPELESS - appearance) + others))
         likelihoods[4] = -track["score"]
         track["odds"] = likelihoods[0] - math.log(np.exp(likelihoods[1:]).sum())

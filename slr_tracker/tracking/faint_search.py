@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from slr_tracker.detection.blobs import BLOB, Octave
+from slr_tracker.detection.blobs import BLOB
 from slr_tracker.detection.stack import Proposal, Stack
 from slr_tracker.imaging.tiles import window_around
 from slr_tracker.tracking.appearance import Appearances
@@ -16,7 +16,8 @@ from slr_tracker.tracking.table import Table
 from slr_tracker.tracking.track import FIRST_FREE, Circumstances
 from slr_tracker.tracking.update import FAINTEST_SNR, advance
 
-_STORED_FRAMES = 32
+_STORED_FRAMES, _STORED_PX = (32, 128), 30_000_000
+"""At least and at most so many frames are kept; in between, so many pixels."""
 _LEVELS = 10
 """To a standard deviation, in 8 bits."""
 _MOST_TRIED, _RETRY_FRAMES = 2, 14
@@ -32,12 +33,14 @@ class FaintSearch:
     def __init__(self, corner_px: complex, width_px: float) -> None:
         """For one window of the frames."""
         self._corner_px, self.stack = corner_px, Stack(width_px)
-        self._stored: deque[_Stored] = deque(maxlen=_STORED_FRAMES)
+        self._stored: deque[_Stored] = deque(maxlen=_STORED_FRAMES[1])
         self._tried: list[tuple[float, complex]] = []
 
-    def add(self, octaves: list[Octave], now: Circumstances, sources: np.ndarray) -> list[Proposal]:
-        self._stored.append(_Stored(cv2.multiply(octaves[0].image, (_LEVELS,), dtype=cv2.CV_8S), now, sources))
-        return self.stack.add(octaves[1], now.time_s, now.mount_px + self._corner_px)
+    def add(self, image: np.ndarray, now: Circumstances, sources: np.ndarray) -> list[Proposal]:
+        self._stored.append(_Stored(cv2.multiply(image, (_LEVELS,), dtype=cv2.CV_8S), now, sources))
+        if len(self._stored) > max(_STORED_FRAMES[0], _STORED_PX / image.size):
+            self._stored.popleft()
+        return self.stack.add(image, now.time_s, now.mount_px + self._corner_px)
 
     def mend(self, index: np.ndarray) -> None:
         """Take newly found bad pixels out of the past too."""
@@ -50,19 +53,20 @@ class FaintSearch:
         for proposal in proposals:
             tracks, place_px = table.tracks, _place_px(proposal, now)
             slow = np.abs(tracks["velocity_px_s"] - proposal.velocity_px_s) * now.interval_s < 0.5
-            near = np.abs(tracks["place_px"] - place_px) < 2.5 * np.maximum(tracks["width_px"], self.stack.width_px)
+            near = np.abs(tracks["place_px"] - place_px) < 2.5 * self.stack.width_px
             # The beam and its like are proposed again and again, and would leave no turn to the rest.
             if any(abs(proposal.place_px - old_px) < 5 * self.stack.width_px for _, old_px in self._tried):
                 continue
-            if tried < _MOST_TRIED and not (near & slow & tracks["visible"] & (tracks["score"] > -12)).any():
+            if tried < _MOST_TRIED and not (near & slow & (tracks["width_px"] < 2 * self.stack.width_px) & tracks["visible"] & (tracks["score"] > -12)).any():
                 tried += 1
                 self._tried.append((now.time_s, proposal.place_px))
                 table.add(self._run(proposal, table, appearances))
 
     def _run(self, proposal: Proposal, table: Table, appearances: Appearances) -> np.ndarray:
-        """The frames have chosen the path, so it starts with the prior of one among all the paths tried in an hour."""
-        since_s = proposal.time_s - proposal.span_s - 2.5 * self._stored[-1].now.interval_s
-        prior, track = -math.log(proposal.trials * 3600), np.zeros(0)
+        """The frames have chosen the path, so it starts with the prior of one among all the places and seconds of an hour."""
+        since_s = proposal.time_s - proposal.span_s - proposal.span_s / 10 - 2 * self._stored[-1].now.interval_s
+        places = self._stored[-1].levels.size / (math.pi * self.stack.width_px**2)
+        prior, track = -math.log(places * 3600), np.zeros(0)
         for levels, now, sources in self._stored:
             if now.time_s < since_s:
                 continue
@@ -73,7 +77,7 @@ class FaintSearch:
             window = window_around(levels.shape, place_px.real, place_px.imag, 32 + round(10 * self.stack.width_px))
             image = levels[window] * np.float32(1 / _LEVELS)
             corner_px = self._corner_px + complex(window[1].start, window[0].start)
-            advance(track, image, corner_px, now, sources)
+            advance(track, image, image, corner_px, now, sources)
             remember(track, now)
             if track["seen_s"][0] == now.time_s < self._stored[-1].now.time_s:
                 appearances.stack(track[0], image, corner_px)
@@ -86,7 +90,8 @@ class FaintSearch:
             np.array([(0, _place_px(proposal, now), snr, width_px, 0, width_px)], BLOB), now, prior
         )
         track["velocities_px_s"], track["frames"], track["width_doubt"] = proposal.velocity_px_s, 4, 0.04
-        track["covariances"][0, FIRST_FREE, 2] = (width_px / proposal.span_s) ** 2
+        track["covariances"][0, : FIRST_FREE + 1, 2] = (width_px / proposal.span_s) ** 2
+        track["faint"] = True
         return track
 
 

@@ -20,6 +20,8 @@ _FLASH_VARIANCE = 1.5
 """Of the logarithm of the brightness in a flash."""
 _GLARE_DOUBT, _GLARE_SLOPE = 0.5, 2.0
 """Of a neighbour's predicted glare: its error, and the slope that comes with it."""
+_FAINT_STAR_LIMIT = 6.0
+"""A brighter star has a track of its own."""
 _FAINT_STAR_AREA, _FAINT_STAR_SNR = 50.0, 1.5
 """Stars too faint to be blobs cover this many squared widths of sky for each blob, and add about this signal."""
 
@@ -32,6 +34,8 @@ class Spot(NamedTuple):
     flash_chance: float
     width_px: float
     excess: float
+    covered: float
+    """The chance that a faint star is still here from the frames before, if the track is nothing else."""
 
 
 class Finding(NamedTuple):
@@ -44,6 +48,7 @@ class Finding(NamedTuple):
     snr: float
     widening: float
     """The share by which the spot seems wider than expected."""
+    covered: float
 
 
 @njit(cache=True)
@@ -63,7 +68,10 @@ def _normal(miss: float, variance: float) -> float:
 @njit(cache=True)
 def _among_stars(miss: float, variance: float, covered: float) -> float:
     """The density of noise to which, in the share `covered` of the frames, a faint star is added."""
-    with_star = math.exp(-miss / _FAINT_STAR_SNR) / _FAINT_STAR_SNR / 2 if miss > 0 else _normal(miss, variance)
+    # An exponential, blurred by the noise.
+    late = (miss - variance / _FAINT_STAR_SNR) / math.sqrt(2 * variance)
+    with_star = math.exp(min(-miss / _FAINT_STAR_SNR + variance / (2 * _FAINT_STAR_SNR**2), 50.0)) * math.erfc(-late)
+    with_star /= 2 * _FAINT_STAR_SNR
     return (1 - covered) * _normal(miss, variance) + covered * with_star + 1e-200
 
 
@@ -92,11 +100,12 @@ def weigh(
     """`others` are the footprints of the neighbours, and `clutter` counts blobs a pixel."""
     width_px, sky = spot.width_px, local_sky(image, place_px, spot.width_px)
     if not (0 <= place_px.real <= image.shape[1] - 1 and 0 <= place_px.imag <= image.shape[0] - 1):
-        return Finding(-min(spot.snr**2 / 2, 10.0), 0.0, place_px, 1.0, 0.0, 0.0)
+        return Finding(-min(spot.snr**2 / 2, 10.0), 0.0, place_px, 1.0, 0.0, 0.0, 0.0)
     signal, slope, widening = probe(image, sky, place_px, width_px)
     near, noise = _dazzle(others, place_px, spot)
     snr, slope, usual = (signal - near) / noise, slope / noise, spot.snr * spot.excess / noise
-    doubt = spot.flicker * usual**2
+    # A hole is no likelier with a spot in it than without, whatever Gaussian tails would say.
+    snr, doubt = max(snr, -3.0), spot.flicker * usual**2
     # Something else that is bright may hide the spot, but not if this place is too dark.
     hidden = math.exp(-0.5 * min(snr - usual, 0) ** 2 / (1 + doubt))
 
@@ -121,18 +130,22 @@ def weigh(
             of_clutter = clutter * BLOB_SNR / peak**2
             ours = density / (2 * math.pi) * fitting / peak + 1e-300
             both = ours + hidden * of_clutter
+            of_clutter += spot.covered * (spot.snr < _FAINT_STAR_LIMIT) * _among_stars(peak, 1.0, 1.0) / (12 * width_px**2)
             wider = peak_widening / (peak * peak_noise)
             log_ratio = math.log(both / (of_noise + of_clutter))
-            return Finding(log_ratio, ours / both, peak_px, error_px2, peak * peak_noise / spot.excess, wider)
+            return Finding(log_ratio, ours / both, peak_px, error_px2, peak * peak_noise / spot.excess, wider, 1.0)
 
     likely = max((usual + doubt * snr) / (1 + doubt), 0.01)
     steeper = math.hypot(1, _GLARE_SLOPE * near / noise)
     error_px, slope = centroid_error_px(width_px, likely) * steeper, slope / steeper
     covered = min(clutter * _FAINT_STAR_AREA * width_px**2, 0.3)
-    log_ratio = math.log(_among_stars(snr - usual, 1 + doubt, covered) / _among_stars(snr, 1.0, covered))
+    lingers = covered + (1 - covered) * spot.covered
+    without = _among_stars(snr, 1.0, lingers)
+    log_ratio = math.log(_among_stars(snr - usual, 1 + doubt, covered) / without)
+    lingers *= _among_stars(snr, 1.0, 1.0) / without
     gain = variance_px2 / (variance_px2 + error_px**2)
     log_ratio += gain * min(abs(slope), BLOB_SNR) ** 2 / 2 + math.log(1 - gain)
     # Behind a neighbour's glare the frame says little, and that little is not the spot's own.
     share = min(3 / steeper, 1.0) ** 2 * min(2 * spot.excess / noise, 1.0) ** 2 if likely < 2 * steeper else 1.0
     wider = widening / (noise * likely)
-    return Finding(log_ratio, share, place_px + slope * error_px, error_px**2, snr * noise / spot.excess, wider)
+    return Finding(log_ratio, share, place_px + slope * error_px, error_px**2, snr * noise / spot.excess, wider, lingers)

@@ -33,6 +33,11 @@ class StarField:
         """The drift, if stars have shown it lately."""
         return self.drift_px_s if self.unseen_frames < _MEMORY_FRAMES else None
 
+    @property
+    def is_sure(self) -> bool:
+        """Several frames have lately shown the drift, or it is the orbit's."""
+        return self.drift_px_s is not None and (self._steps >= 3 and self.unseen_frames < _MEMORY_FRAMES or not self._steps)
+
     def update(
         self,
         before: np.ndarray,
@@ -49,7 +54,8 @@ class StarField:
         A lone blob that has gone no further than `slow_px` may be the satellite.
         """
         suspected, self.is_new, self.has_jumped = self.has_jumped, False, False
-        if self.unseen_frames >= (_FORGET_FRAMES if predicted_px_s is None else _MEMORY_FRAMES):
+        # A drift that few frames have shown may be chance, as when the digits of a clock repeat.
+        if self.unseen_frames >= min(2 * self._steps**2, _FORGET_FRAMES if predicted_px_s is None else _MEMORY_FRAMES):
             self.is_new = self.drift_px_s is None and predicted_px_s is not None
             self.drift_px_s, self._steps = predicted_px_s, 0
         drift_px = (self.drift_px_s or 0) * elapsed_s

@@ -17,7 +17,7 @@ from slr_tracker.tracking.faint_search import FaintSearch
 from slr_tracker.tracking.likelihood import BLOB_SNR
 from slr_tracker.tracking.star_field import StarField
 from slr_tracker.tracking.table import Table, as_blobs
-from slr_tracker.tracking.track import Circumstances, Explanation
+from slr_tracker.tracking.track import GHOST_SHARE, Circumstances, Explanation
 from slr_tracker.tracking.update import advance
 from slr_tracker.tracking.view import View
 
@@ -29,7 +29,7 @@ _DRIFT_SHARES = 0.15, 0.6
 """Of the stars' speed: what is always slow, and what never is."""
 _USUAL_DUTY = 0.7
 """The share of the time that a camera exposes, if it does not say."""
-_SPOT_APPEARANCE = 2.0
+_SPOT_APPEARANCE = 1.0
 _SPARED_WIDTHS = 7.0
 
 
@@ -52,13 +52,13 @@ class Survey:
         self._faint: FaintSearch | None = None
 
     def circumstances(self, view: View) -> Circumstances:
-        field, width_px = self.field, self.width_px or USUAL_WIDTH_PX
-        slow_px_s = min(_SLOW_WIDTHS_PER_FRAME * max(width_px, USUAL_WIDTH_PX) / view.interval_s, _SLOW_PX_S)
+        field, slow_widths_s = self.field, _SLOW_WIDTHS_PER_FRAME / view.interval_s
+        slow_px_s = min(slow_widths_s * USUAL_WIDTH_PX, _SLOW_PX_S)
         slow_px_s = _SLOW_ARCSEC_S / view.arcsec_per_px if view.arcsec_per_px else slow_px_s
         drift_px_s, since_s = field.drift_px_s or 0j, min(view.time_s - self.time_s, 1e6)
         if field.drift_px_s is not None:
             always_px_s, never_px_s = (share * abs(drift_px_s) for share in _DRIFT_SHARES)
-            slow_px_s = max(min(slow_px_s, never_px_s), always_px_s)
+            slow_px_s = max(min(slow_px_s, never_px_s), always_px_s * field.is_sure)
         return Circumstances(
             float(view.time_s),
             float(view.interval_s),
@@ -70,6 +70,7 @@ class Survey:
             field.step_px2,
             drift_px_s,
             slow_px_s,
+            0.0 if view.arcsec_per_px or drift_px_s else min(slow_widths_s, _SLOW_PX_S / 4),
             self._star_width_px,
             self.sensor.bad_pixels,
             self._clutter,
@@ -85,10 +86,8 @@ class Survey:
         if blind:
             image = np.zeros((0, 0), np.float32)
         else:
-            cleaned = self.sensor.clean(view.pixels, window, width_px)
-            spared = _spared(cleaned.image.shape, place_px - _corner_px(window), width_px)
-            image = self.sensor.without_scenery(cleaned, window, spared)
-        advance(target, image, _corner_px(window), now, self.table.footprints(now))
+            image = self.sensor.without_scenery(self.sensor.clean(view.pixels, window, width_px).image, window)
+        advance(target, image, image, _corner_px(window), now, self.table.footprints(now))
 
     def add(self, view: View, target_id: int, ignored: list[int], coast_s: float, sweeping: float | None) -> None:
         """`ignored` are tracks that are no stars. With `sweeping`, the network proposes blobs with that score too."""
@@ -116,9 +115,12 @@ class Survey:
         elif len(target):
             target["mount_px"], target["stars_px"] = view.mount_px - self.field.jumps_px, now.stars_px
         sources = table.footprints(now)
-        advance(table.tracks, image, corner_px, now, sources)
+        resting = len(target) and target["visible"][0]
+        needed = not resting or table.tracks["faint"].any()
+        bare = self.sensor.without_scenery(image, self.window) if needed else image
+        advance(table.tracks, image, bare, corner_px, now, sources)
         remember(table.tracks, now)
-        spared, resting = None, len(target) and target["visible"][0]
+        spared = None
         if len(target):
             spared = _spared(self._shape, target["place_px"][0], target["width_px"][0])
         if sweeping:
@@ -131,9 +133,9 @@ class Survey:
             self._faint = None
         if not resting:
             self._faint = self._faint or FaintSearch(corner_px, width_px)
-            self._faint.take_up(self._faint.add(octaves, now, sources), table, self._appearances)
+            self._faint.take_up(self._faint.add(bare, now, sources), table, self._appearances)
         explain(table.tracks, now)
-        self._appearances.update(table.tracks, image, corner_px, view.time_s, target_id)
+        self._appearances.update(table.tracks, [image, bare], corner_px, sources, target_id)
         explain(table.tracks, now)
         table.prune(now, coast_s, target_id)
         self._learn_width(image, corner_px)
@@ -159,6 +161,7 @@ class Survey:
         """What stands still on the sensor votes only if the network has called it a spot: it could be text."""
         tracks, (rows, columns) = self.table.tracks, self.window
         spot, slow = tracks["appearance"] > _SPOT_APPEARANCE, tracks["explanations"][:, Explanation.SATELLITE] > -1
+        spot &= (tracks["smoothness"] > _SPOT_APPEARANCE) & (tracks["snr"] > GHOST_SHARE * tracks["snr"][spot & slow].max(initial=0))
         voting = (tracks["seen_s"] == self.time_s) & (tracks["snr"] > BLOB_SNR - 1)
         voting &= spot | ~slow | (tracks["frames"] < 3)
         for track_id in ignored:

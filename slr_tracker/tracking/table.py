@@ -7,7 +7,7 @@ from numba import njit
 
 from slr_tracker.detection.blobs import BLOB
 from slr_tracker.detection.spot import FOOTPRINT, glare
-from slr_tracker.tracking.track import TRACK, Circumstances, Explanation
+from slr_tracker.tracking.track import TRACK, UNVOUCHED, Circumstances, Explanation
 
 _HOPELESS = 8.0
 """A track that has never been real ends when its score has fallen by this much."""
@@ -63,7 +63,7 @@ def _begin(tracks: np.ndarray, blobs: np.ndarray, now: Circumstances, score: flo
         track, blob = tracks[n], blobs[n]
         place_px, width_px = blob["place_px"], blob["width_px"]
         track["id"], track["score"], track["presence"], track["visible"] = first_id + n, score, 2.0, True
-        track["best_score"] = score
+        track["best_score"], track["appearance"] = score, UNVOUCHED
         track["time_s"] = track["seen_s"] = track["born_s"] = track["anchor_s"] = now.time_s
         track["mount_px"], track["stars_px"], track["anchor_stars_px"] = now.mount_px, now.stars_px, now.stars_px
         track["place_px"] = track["first_px"] = place_px

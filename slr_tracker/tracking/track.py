@@ -21,10 +21,14 @@ class Explanation(IntEnum):
 
 ON_SENSOR, WITH_STARS, FIRST_FREE = 0, 1, 2
 """Each track has a bank of motion filters: these two, and then free ones from the calmest to the liveliest."""
-ACCELERATIONS = np.array([0, 0, 0.0006, 0.006, 0.05, 0.3])
-FIRST_SPEEDS = np.array([0.05, 0.05, 0.06, 0.2, 0.4, 1.3])
+ACCELERATIONS = np.array([0.0006, 0, 0.0006, 0.006, 0.05, 0.3])
+FIRST_SPEEDS = np.array([0.06, 0.06, 0.06, 0.2, 0.4, 1.3])
 """For each filter, in spot widths and frames: the standard deviation of a change of velocity, and of the first one."""
 FILTERS = len(ACCELERATIONS)
+GHOST_SHARE = 0.005
+"""A thing so much fainter than a spot may be its reflection, or a trace that compression has left of it."""
+UNVOUCHED = -2.0
+"""The `appearance` of a track that the network has had no proper look at: most such things are no spots."""
 ON_SKY = 10.0
 """The evidence of motion over the sensor from which a track is never again taken for a part of it."""
 
@@ -41,9 +45,9 @@ TRACK = np.dtype(
         ("weights", "f8", FILTERS),
         # What is learnt of the spot. `flicker` and `width_doubt` are variances of logarithms.
         *((name, "f8") for name in ("width_px", "width_doubt", "flicker", "seeing_px2")),
-        # The log odds that it is no noise, and that it shows now.
-        *((name, "f8") for name in ("score", "best_score", "presence", "seen_s", "born_s", "frames")),
-        *((name, "?") for name in ("visible", "jumped", "bystander")),
+        # The log odds that it is no noise, and that it shows now. A `faint` one is followed in frames without scenery.
+        *((name, "f8") for name in ("score", "best_score", "covered", "presence", "seen_s", "born_s", "frames")),
+        *((name, "?") for name in ("visible", "faint", "jumped", "bystander")),
         # Where it lay at first, on the sensor and mount-compensated; and the most evidence that it has left or kept to
         # that pixel.
         *((name, "c16") for name in ("first_px", "first_compensated_px")),
@@ -58,6 +62,8 @@ TRACK = np.dtype(
         # The log-likelihood of each Explanation, with its prior, and the log odds of the satellite against the rest.
         ("explanations", "f8", len(Explanation)),
         ("odds", "f8"),
+        # The least and the most that its speed can have been.
+        ("speeds_px_s", "f8", 2),
     ],
     align=True,
 )
@@ -78,6 +84,8 @@ class Circumstances(NamedTuple):
     drift_px_s: complex
     slowest_px_s: float
     """Whatever is slower than this may be the satellite."""
+    slow_widths_s: float
+    """The same in the track's own widths, if that is more."""
     width_px: float
     """That of the stars, or 0 until they have shown it."""
     bad_pixels: int

@@ -19,6 +19,8 @@ _CLEAR_SNR = 6.0
 """A target this bright is found without knowing the shake, so its message need not wait for the survey."""
 _HIDDEN_FRAMES = 3.5
 """A star in the way for this long does not unsay the newest frames."""
+_RIVAL_FRAMES = 15
+"""A rival that is hidden still counts for this long."""
 _LEAST_ERROR_PX = 0.01
 """However bright the spot, it is not quite symmetric and the pixels are not quite alike."""
 _SATURATED = Obstacle(Reason.SATURATED, "the sky saturates the camera; shorten the exposure or lower the gain")
@@ -63,7 +65,9 @@ class Tracker:
         if len(target := self._target) and view.time_s - target["seen_s"][0] > self._coast_s(view):
             target = self._drop()
         if not obstacle and not (len(target) and target["visible"][0]):
-            found = self.choice.choose(self.survey.table.tracks, view.time_s, view.mount_px, self._threshold)
+            tracks = self.survey.table.tracks
+            lately = (view.time_s - tracks["seen_s"] < _RIVAL_FRAMES * view.interval_s) & (tracks["id"] != self._target_id)
+            found = self.choice.choose(tracks.compress(lately), view.time_s, view.mount_px, self._threshold)
             if isinstance(found, Obstacle):
                 obstacle = None if len(target) else found
             elif self.survey.time_s == view.time_s:

@@ -13,7 +13,7 @@ from slr_tracker.tracking.likelihood import BLOB_SNR, DEGREES, Finding, Spot, we
 from slr_tracker.tracking.track import (
     ACCELERATIONS,
     FILTERS,
-    FIRST_FREE,
+    ON_SENSOR,
     FIRST_SPEEDS,
     ON_SKY,
     WITH_STARS,
@@ -34,15 +34,16 @@ _STAR = int(Explanation.STAR)
 
 
 @njit(cache=True)
-def advance(tracks: np.ndarray, image: np.ndarray, corner_px: complex, now: Circumstances, sources: np.ndarray) -> None:
-    """`image` begins at the pixel `corner_px`, and `sources` are as `Table.footprints` gives them."""
+def advance(tracks: np.ndarray, whole: np.ndarray, bare: np.ndarray, corner_px: complex, now: Circumstances, sources: np.ndarray) -> None:
+    """The frame is given `whole`, and `bare` of scenery. It begins at the pixel `corner_px`, and `sources` are as `Table.footprints` gives them."""
     near, passers = sources.copy(), np.count_nonzero(sources["id"] > 0)
     for n in range(len(tracks)):
         track = tracks[n]
         if track["time_s"] >= now.time_s:
             continue
+        image = bare if track["faint"] else whole
         flash_chance = _FLASH_CHANCES[int(track["frames"] > 2 and track["explanations"].argmax() == _STAR)]
-        spot = Spot(track["snr"], track["flicker"] + 0.1 / track["frames"], flash_chance, track["width_px"], now.excess)
+        spot = Spot(track["snr"], track["flicker"] + 0.1 / track["frames"], flash_chance, track["width_px"], now.excess, track["covered"] * _stays(track, now))
         _predict(track, now)
         count, reach_px = 0, 20 + 10 * spot.width_px
         is_star = track["weights"][WITH_STARS] == 0 and track["explanations"].argmax() == _STAR and now.stars_px2 >= 0
@@ -68,6 +69,13 @@ def advance(tracks: np.ndarray, image: np.ndarray, corner_px: complex, now: Circ
 
 
 @njit(cache=True)
+def _stays(track: np.void, now: Circumstances) -> float:
+    """The chance that a star on this track is on it a frame later. Stars of unknown drift may be slow."""
+    speed_px_s = abs(now.drift_px_s - track["velocity_px_s"]) if now.stars_px2 >= 0 else now.slowest_px_s * 3.5
+    return min(math.exp(-speed_px_s * now.interval_s / (2.5 * track["width_px"])), 0.85)
+
+
+@njit(cache=True)
 def _predict(track: np.void, now: Circumstances) -> None:
     elapsed_s, width_px, best = now.time_s - track["time_s"], track["width_px"], track["weights"].argmax()
     mount_px, stars_px = now.mount_px - track["mount_px"], now.stars_px - track["stars_px"]
@@ -80,26 +88,22 @@ def _predict(track: np.void, now: Circumstances) -> None:
             track["covariances"][h][:] = track["covariances"][best]
     for h in range(FILTERS):
         cov = track["covariances"][h]
-        if h >= FIRST_FREE:
-            # Not at birth, since the first frame of all does not tell the interval.
-            cov[2] = cov[2] or (FIRST_SPEEDS[h] * width_px / now.interval_s) ** 2
-            wander = (ACCELERATIONS[h] * width_px) ** 2 * elapsed_s / now.interval_s**3
-            places[h] += velocities[h] * elapsed_s - mount_px
-            cov[0] += elapsed_s * (2 * cov[1] + elapsed_s * (cov[2] + wander / 3))
-            cov[1] += elapsed_s * (cov[2] + wander / 2)
-            cov[2] += wander
-            cov[0] += untried_px2
-            # A spot too faint to be found anew cannot be followed through lively motion. Faint stars could seem to.
-            weights[h] -= min(max(cov[0] / width_px**2 - 0.3, 0), 1.0) * (track["snr"] < BLOB_SNR and track["visible"])
-            continue
-        cov[1], cov[2] = 0.0, (0.06 * width_px / now.interval_s) ** 2
         if h == WITH_STARS:
             places[h], velocities[h] = places[h] + stars_px - mount_px, now.drift_px_s
             cov[0] += max(now.stars_px2, 0) + untried_px2 / 9 + (_FIELD_DISTORTION * abs(stars_px)) ** 2
+            cov[1], cov[2] = 0.0, (FIRST_SPEEDS[h] * width_px / now.interval_s) ** 2
         else:
-            velocities[h] = 0
+            # Not at birth, since the first frame of all does not tell the interval.
+            cov[2] = cov[2] or (FIRST_SPEEDS[h] * width_px / now.interval_s) ** 2
+            wander = (ACCELERATIONS[h] * width_px) ** 2 * elapsed_s / now.interval_s**3
+            places[h] += velocities[h] * elapsed_s - mount_px * (h != ON_SENSOR)
+            cov[0] += elapsed_s * (2 * cov[1] + elapsed_s * (cov[2] + wander / 3)) + untried_px2 * (h != ON_SENSOR)
+            cov[1] += elapsed_s * (cov[2] + wander / 2)
+            cov[2] += wander
+            # A spot too faint to be found anew cannot be followed through lively motion. Faint stars could seem to.
+            weights[h] -= min(max(cov[0] / width_px**2 - 0.3, 0), 1.0) * (track["snr"] < BLOB_SNR and track["visible"])
         no_star = now.stars_px2 < 0 or (track["frames"] > 4 and -np.inf < track["explanations"][_STAR] < 3 * _SWITCH)
-        if no_star if h == WITH_STARS else track["moved"] >= ON_SKY:
+        if (h == WITH_STARS and no_star) or (h == ON_SENSOR and track["moved"] >= ON_SKY):
             weights[h] = -50.0
     track["place_px"], track["time_s"] = places[weights.argmax()], now.time_s
     track["mount_px"], track["stars_px"] = now.mount_px, now.stars_px
@@ -111,7 +115,7 @@ def _weigh(
 ) -> Finding:
     variance_px2 = track["covariances"][h, 0] + track["seeing_px2"] + now.mount_px2
     found = weigh(image, track["places_px"][h] - corner_px, variance_px2, spot, others, now.clutter)
-    return Finding(found[0], found[1], found[2] + corner_px, found[3], found[4], found[5])
+    return Finding(found[0], found[1], found[2] + corner_px, found[3], found[4], found[5], found[6])
 
 
 @njit(cache=True)
@@ -129,7 +133,7 @@ def _has_jumped(
     for h in range(FILTERS):
         best = max(best, track["weights"][h] + findings[h].log_ratio)
     track["jumped"] = False
-    if best > BLOB_SNR or spot.snr < BLOB_SNR or not (track["visible"] or again):
+    if best > BLOB_SNR or spot.snr < BLOB_SNR or track["frames"] < 2 or not (track["visible"] or again):
         return False
     variance_px2 = (_JUMP_WIDTHS * spot.width_px) ** 2 + now.untried_px**2
     found = weigh(image, track["place_px"] - corner_px, variance_px2, spot, others, now.clutter)
@@ -139,7 +143,7 @@ def _has_jumped(
     if not again:
         track["jumped"] = True
         for h in range(FILTERS):
-            findings[h] = Finding(-2 * BLOB_SNR, 0.0, track["place_px"], 1.0, 0.0, 0.0)
+            findings[h] = Finding(-2 * BLOB_SNR, 0.0, track["place_px"], 1.0, 0.0, 0.0, 0.0)
         return False
     track["places_px"][:] = found.place_px + corner_px
     track["covariances"][:, 0] += spot.width_px**2
@@ -203,6 +207,7 @@ def _absorb(track: np.void, findings: list[Finding], now: Circumstances) -> None
 
     found, seen = findings[best], track["visible"] and chances[best] > 0.3
     track["frame_snr"] = found.snr if found.share > 0.3 else track["snr"] * track["visible"]
+    track["covered"] = found.covered
     track["measured_px"], track["measured_px2"] = found.place_px, found.variance_px2 * seen
     if seen:
         track["seen_s"], track["frames"] = now.time_s, track["frames"] + 1

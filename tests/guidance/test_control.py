@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,8 @@ from slr_tracker import commands
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.simulation.mount import Drive, Mount, random_wander
+from slr_tracker.simulation.optics import Psf
+from slr_tracker.simulation.station import plain_scene
 from tests.support import SCALE, closed_loop, do, largest_step, rms
 
 
@@ -81,10 +85,29 @@ def test_a_turned_camera_never_runs_away(angle_deg):
 
 
 def test_a_mount_that_never_moves_is_given_at_most_half_the_error():
-    loop = closed_loop(lambda time_s: 20 - 12j, Drive(fastest_arcsec_s=0))
+    loop = closed_loop(lambda time_s: 20 - 12j + 4j * np.exp(-3 * time_s), Drive(fastest_arcsec_s=0), armed=False)
+    loop.run(2)
+    do(loop, commands.arm)
     last = loop.run(12)[-1].message
     assert last.valid and last.limited == "unproven"
     assert last.offset_arcsec == pytest.approx(10 - 6j, abs=0.5)
+
+
+def test_a_spot_on_the_sensor_is_probed_and_never_followed():
+    """A reflection in the camera, 35 px from the aim point, that no picture can tell from a satellite."""
+    loop = closed_loop(scene=replace(plain_scene(shape=(112, 144)), satellites=()))
+    Psf.gaussian(3.7).draw(loop.station.renderer.camera.dark_e, 100.2, 70.4, 2000)
+    moments = loop.run(20)
+    assert {m.message.limited for m in moments if m.message.valid} == {"unproven"}
+    assert max(abs(m.message.offset_arcsec) for m in moments) < 16
+    assert not any(m.message.valid or m.message.target for m in moments if m.time_s > 5)
+    assert "did not answer" in moments[-1].message.obstacle.detail
+
+
+def test_play_in_the_gears_does_not_make_a_still_satellite_part_of_the_sensor():
+    loop = closed_loop(lambda time_s: 20 - 12j, Drive(backlash_arcsec=8))
+    assert {moment.message.state for moment in loop.run(6)[5:]} <= {"locked", "coasting"}
+    assert loop.pipeline.estimate.on_sky
 
 
 def test_a_mount_that_stops_following_is_not_wound_up():

@@ -70,7 +70,7 @@ def test_a_prediction_that_runs_out_is_dropped_with_the_cause_and_guiding_goes_o
 def test_the_orbit_tells_a_lone_slow_star_from_the_satellite():
     prediction = ephemeris("galileo", 41860, 2.3e7, aside_deg=10)
     drift = prediction.look(START_NS).star_drift_arcsec_s
-    for velocity, expected in ((drift, "searching"), (0.4j * drift, "locked")):
+    for velocity, expected in ((drift, "searching"), (0.2j * drift, "locked")):
         loop = closed_loop(lambda time_s, v=velocity: v * (time_s - 0.7), armed=False, site=SITE)
         loop.station.renderer._stars.snr[:] = 0
         do(loop, commands.begin_pass, target_id="galileo", prediction=prediction)
