@@ -32,7 +32,9 @@ def looks(network: OnnxNetwork, seed: int) -> list[tuple[float, bool]]:
         for track in pipeline.tracker.survey.table.tracks:
             slow = track["explanations"][Explanation.SATELLITE] > -0.1 and track["explanations"][Explanation.STAR] < -5
             if slow and track["score"] > 0 and track["classified"] == track["frames"]:
-                logit = appearance.spot_logit(Classification(track["point"], track["trail"], track["box_px"]), track["width_px"])
+                logit = appearance.spot_logit(
+                    Classification(track["point"], track["trail"], track["box_px"]), track["width_px"]
+                )
                 found[track["id"]] = logit, abs(track["place_px"] - complex(truth.x, truth.y)) < 3
     return list(found.values())
 
@@ -54,7 +56,10 @@ def main() -> None:
     print(f"{len(ours)} satellites, {len(others)} others: {slope:.2f} x logit {offset:+.2f}")
     print(f"in use: {appearance.SLOPE} x logit {appearance.OFFSET:+}")
     scores = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9])
-    shares = [(score, np.mean(ours > edge), np.mean(others > edge)) for score, edge in zip(scores, np.log(scores / (1 - scores)), strict=True)]
+    shares = [
+        (score, np.mean(ours > edge), np.mean(others > edge))
+        for score, edge in zip(scores, np.log(scores / (1 - scores)), strict=True)
+    ]
     print(table(("Score over", "Satellites", "Others"), shares))
 
 

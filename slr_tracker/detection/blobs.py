@@ -70,7 +70,9 @@ def find_blobs(octaves: list[Octave], least_snr: float, most: int, excess: float
     found = np.zeros(most * len(octaves), BLOB)
     count = 0
     for octave, (_, evidence, roughness) in enumerate(octaves):
-        count += _flood(evidence, find_peaks(evidence, least_snr * max(roughness, excess)), octave, found[count : count + most])
+        count += _flood(
+            evidence, find_peaks(evidence, least_snr * max(roughness, excess)), octave, found[count : count + most]
+        )
     found = found.take(np.argsort(-found["snr"][:count], kind="stable"))
     found = found.compress(_distinct(found))[:most]
     found["snr"] /= excess

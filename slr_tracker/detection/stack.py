@@ -100,9 +100,7 @@ class Stack:
             place_px = (complex(*divmod(peak, shape[1])[::-1]) + 0.5 + 0.5j) * self._bin_px - (0.5 + 0.5j)
             velocity_px_s = complex(paths[sums.argmax()]) * self._bin_px / span_s
             snr = float(sums.max()) / noise / math.sqrt(frames * len(blocks))
-            proposals.append(
-                Proposal(place_px + newest.origin_px, velocity_px_s, newest.time_s, span_s, snr)
-            )
+            proposals.append(Proposal(place_px + newest.origin_px, velocity_px_s, newest.time_s, span_s, snr))
         return proposals
 
 

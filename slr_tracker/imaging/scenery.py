@@ -23,7 +23,9 @@ def find_scenery(mean: np.ndarray, noise_share: float) -> np.ndarray | None:
 
 def ring_mean(image: np.ndarray, inner: int, outer: int) -> np.ndarray:
     """Around each pixel, between two squares."""
-    return (cv2.blur(image, (outer, outer)) * outer**2 - cv2.blur(image, (inner, inner)) * inner**2) / (outer**2 - inner**2)
+    return (cv2.blur(image, (outer, outer)) * outer**2 - cv2.blur(image, (inner, inner)) * inner**2) / (
+        outer**2 - inner**2
+    )
 
 
 def remove_scenery(image: np.ndarray, scenery: np.ndarray) -> np.ndarray:

@@ -54,6 +54,11 @@ class SensorModel:
         self.bad_pixels = self._frames = self._upsets = 0
         self._roughness_adu = self._noise_share = 0.0
 
+    @property
+    def lasting_noise(self) -> float:
+        """The share of a cleaned frame's variance that the next has too, since the pattern is known only so well."""
+        return 0.0 if self._pattern is None else self._noise_share**2
+
     def clean(self, pixels: np.ndarray, window: Window, width_px: float = 0.0) -> Cleaned:
         """Knowing the width of the spots also finds hot pixels on top of one."""
         flat = flatten(self._corrections.apply(pixels, window), None if self._blind is None else self._blind[window])

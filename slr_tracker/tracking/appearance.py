@@ -33,16 +33,16 @@ _BESIDE_BAD = 7.0
 class Appearances:
     def __init__(self, network: Network, sensor: SensorModel) -> None:
         self._network, self._sensor = network, sensor
-        self._stacks: dict[int, tuple[np.ndarray, float]] = {}
+        self._stacks: dict[tuple[int, bool], tuple[np.ndarray, float]] = {}
         """For each faint track the mean of its tiles, and the variance of that."""
 
     def stack(self, track: np.void, image: np.ndarray, corner_px: complex) -> None:
-        snr = float(track["snr"])
+        snr, key = float(track["snr"]), _key(track)
         # Clipped, so that the stars that pass leave no streaks.
         tile = np.minimum(self._frame_tile(track, image, corner_px), 2.5 + snr)
-        mean, variance = self._stacks.get(track["id"], (tile, math.inf))
+        mean, variance = self._stacks.get(key, (tile, math.inf))
         share = min(max(1 / (1 + 1 / variance), (snr / _AMPLE_SNR) ** 2), 1.0)
-        self._stacks[track["id"]] = mean + share * (tile - mean), (1 - share) ** 2 * min(variance, 1) + share**2
+        self._stacks[key] = mean + share * (tile - mean), (1 - share) ** 2 * min(variance, 1) + share**2
 
     def update(
         self, tracks: np.ndarray, images: list[np.ndarray], corner_px: complex, sources: np.ndarray, target_id: int
@@ -58,11 +58,16 @@ class Appearances:
         for n in faint[np.argsort(-tracks["odds"][faint], kind="stable")[:_MOST_STACKED]].tolist():
             self.stack(tracks[n], images[int(tracks["faint"][n])], corner_px)
         alive = set(tracks["id"].tolist())
-        self._stacks = {track_id: stack for track_id, stack in self._stacks.items() if track_id in alive}
+        self._stacks = {key: stack for key, stack in self._stacks.items() if key[0] in alive}
 
         # What is nearly locked is asked about often, and what is plainly something else seldom.
         new, waited = tracks["classified"] == 0, tracks["frames"] - tracks["classified"]
         wait = np.minimum(tracks["classified"] * np.where(tracks["odds"] > -4, 0.15, 0.7), _LONGEST_WAIT_FRAMES)
+        # A track may have slid on to something else since it was last in the clear.
+        stale = waited > 2 * wait + 4
+        np.minimum(
+            tracks["appearance"], UNVOUCHED, out=tracks["appearance"], where=stale & slow & (tracks["id"] != target_id)
+        )
         due = np.flatnonzero(clear & slow & (waited > wait) & (tracks["score"] > -8))
         due = due[np.lexsort((-tracks["snr"][due], ~new[due]))]
         chosen = [n for n in due.tolist() if self._stacked_snr(tracks[n]) > _UNREADABLE_SNR][:_MOST_CLASSIFIED]
@@ -73,21 +78,21 @@ class Appearances:
         for n, tile, found in zip(chosen, tiles, classified, strict=True):
             track = tracks[n]
             # Its looks at one track are not independent, so they are averaged and not summed.
-            share = 1 if new[n] or waited[n] > 2 * wait[n] + 4 else max(2 / track["frames"], 0.3)
+            share = 1 if new[n] or stale[n] else max(2 / track["frames"], 0.3)
             track["appearance"] += share * (self._evidence(track, found, images[0], corner_px) - track["appearance"])
             track["smoothness"] = self._smoothness(track, tile)
             track["point"], track["trail"], track["box_px"], track["classified"] = *found, track["frames"]
 
     def _stacked_snr(self, track: np.void) -> float:
-        return track["snr"] / math.sqrt(self._stacks.get(track["id"], (None, 1.0))[1])
+        return track["snr"] / math.sqrt(self._stacks.get(_key(track), (None, 1.0))[1])
 
     def _frame_tile(self, track: np.void, image: np.ndarray, corner_px: complex) -> np.ndarray:
         return spot_tile(image, track["place_px"] - corner_px, track["width_px"], self._network.tile_px)
 
     def _tile(self, track: np.void, image: np.ndarray, corner_px: complex) -> np.ndarray:
-        if track["snr"] >= _AMPLE_SNR or track["id"] not in self._stacks:
+        if track["snr"] >= _AMPLE_SNR or _key(track) not in self._stacks:
             return self._frame_tile(track, image, corner_px)
-        mean, variance = self._stacks[track["id"]]
+        mean, variance = self._stacks[_key(track)]
         # What is fixed on the sensor does not average out.
         return mean / np.float32(max(math.sqrt(variance), spread(np.diff(mean)) / math.sqrt(2)))
 
@@ -111,6 +116,10 @@ class Appearances:
         ratio = min(ratio, (max(width_px - _WARM_PX, 0) / _WARM_SPREAD_PX) ** 2 / 2)
         beside = bad[window_around(bad.shape, track["place_px"].real, track["place_px"].imag, 3)].any()
         return ratio - _BESIDE_BAD * beside * min(_READABLE_SNR / track["snr"], 1) ** 2
+
+
+def _key(track: np.void) -> tuple[int, bool]:
+    return track["id"], track["faint"]
 
 
 def spot_logit(found: Classification, width_px: float) -> float:

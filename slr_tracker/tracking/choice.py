@@ -87,7 +87,9 @@ class Choice:
         tracks = tracks.compress(allowed)
         stayed = tracks["explanations"][:, Explanation.FIXED] > threshold
         if self.picked:
-            real = tracks.compress((tracks["score"] > threshold) & tracks["visible"] & (tracks["appearance"] > -3) & ~stayed)
+            real = tracks.compress(
+                (tracks["score"] > threshold) & tracks["visible"] & (tracks["appearance"] > -3) & ~stayed
+            )
             found = self.picked.nearest(real, time_s, mount_px)
             return _PICK_UNSEEN if found is None else found
         if not len(tracks):

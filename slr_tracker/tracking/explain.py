@@ -13,7 +13,7 @@ from slr_tracker.tracking.track import ON_SKY, UNVOUCHED, Circumstances
 
 # Priors: the logarithm of how many there are of a kind for each satellite, among the things that come into question.
 _STARS = 5.0
-_FIXED, _FIXED_NEIGHBOUR, _NEIGHBOURS_PX = -3.5, 3.0, 30.0
+_FIXED, _FIXED_NEIGHBOUR, _NEIGHBOURS_PX = -4.0, 3.0, 30.0
 """This one is low, since a spot that has not moved is probed before it is followed. Text, glow and the beam come in many pieces, so each shapeless neighbour makes one more piece likelier."""
 _WARM_SPOTS = 0.05
 """How many such spots over SNR 1 escape the sensor's model for each bad pixel that it knows."""
@@ -46,7 +46,9 @@ def remember(tracks: np.ndarray, now: Circumstances) -> None:
         if track["seen_s"] != now.time_s:
             continue
         compensated_px = track["place_px"] + now.mount_px
-        variance_px2 = track["first_px2"] + track["variance_px2"] + max(_SHAPE_WIDTHS * track["width_px"], _SHAPE_PX) ** 2
+        variance_px2 = (
+            track["first_px2"] + track["variance_px2"] + max(_SHAPE_WIDTHS * track["width_px"], _SHAPE_PX) ** 2
+        )
         moved = abs(track["place_px"] - track["first_px"]) ** 2 / (2 * variance_px2)
         track["moved"] = max(track["moved"] * (track["moved"] >= ON_SKY), min(moved, 2 * _MOST_STAYED))
         if track["moved"] < ON_SKY and not now.untried_px:
@@ -75,12 +77,16 @@ def _width_evidence(track: np.void, stars_px: float) -> float:
         return 0.0
     wider = math.log(track["width_px"] / stars_px)
     spread = _WIDTH_SPREAD if wider < 0 else _WIDTH_SPREAD + _BLOOMING * math.log(max(track["snr"] / 6, 1))
-    return -min(max(abs(wider) - _WIDTH_ERROR, 0) ** 2 / (2 * (spread**2 + 2 / (track["snr"] ** 2 * track["frames"]))), 10.0)
+    return -min(
+        max(abs(wider) - _WIDTH_ERROR, 0) ** 2 / (2 * (spread**2 + 2 / (track["snr"] ** 2 * track["frames"]))), 10.0
+    )
 
 
 @njit(cache=True)
 def explain(tracks: np.ndarray, now: Circumstances) -> None:
-    pieces_px = tracks["place_px"][(tracks["appearance"] < UNVOUCHED) & (tracks["explanations"][:, 0] > -1) & tracks["visible"]]
+    pieces_px = tracks["place_px"][
+        (tracks["appearance"] < UNVOUCHED) & (tracks["explanations"][:, 0] > -1) & tracks["visible"]
+    ]
     for n in range(len(tracks)):
         track, has_stars = tracks[n], now.stars_px2 >= 0
         width_px, span_s = track["width_px"], track["time_s"] - track["anchor_s"]
@@ -110,7 +116,9 @@ def explain(tracks: np.ndarray, now: Circumstances) -> None:
         for piece_px in pieces_px[: len(pieces_px) * (slow > 1e-3)]:
             crowd += _FIXED_NEIGHBOUR * (0 < abs(piece_px - track["place_px"]) < _NEIGHBOURS_PX + 3 * width_px)
         fixed = crowd * math.exp(_FIXED - appearance) + warm
-        likelihoods[2] = math.log(fixed) + track["stayed"] * (track["moved"] < ON_SKY) - max(track["moved"] - _ANYWHERE, 0)
+        likelihoods[2] = (
+            math.log(fixed) + track["stayed"] * (track["moved"] < ON_SKY) - max(track["moved"] - _ANYWHERE, 0)
+        )
         others = math.exp(_BYSTANDER if track["bystander"] else _OTHER_SATELLITES)
         likelihoods[3] = math.log(fast + slow * (crowd * math.exp(_SHAPELESS - appearance) + others))
         likelihoods[4] = -track["score"]

@@ -57,7 +57,16 @@ class FaintSearch:
             # The beam and its like are proposed again and again, and would leave no turn to the rest.
             if any(abs(proposal.place_px - old_px) < 5 * self.stack.width_px for _, old_px in self._tried):
                 continue
-            if tried < _MOST_TRIED and not (near & slow & (tracks["width_px"] < 2 * self.stack.width_px) & tracks["visible"] & (tracks["score"] > -12)).any():
+            if (
+                tried < _MOST_TRIED
+                and not (
+                    near
+                    & slow
+                    & (tracks["width_px"] < 2 * self.stack.width_px)
+                    & tracks["visible"]
+                    & (tracks["score"] > -12)
+                ).any()
+            ):
                 tried += 1
                 self._tried.append((now.time_s, proposal.place_px))
                 table.add(self._run(proposal, table, appearances))

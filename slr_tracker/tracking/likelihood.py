@@ -130,7 +130,9 @@ def weigh(
             of_clutter = clutter * BLOB_SNR / peak**2
             ours = density / (2 * math.pi) * fitting / peak + 1e-300
             both = ours + hidden * of_clutter
-            of_clutter += spot.covered * (spot.snr < _FAINT_STAR_LIMIT) * _among_stars(peak, 1.0, 1.0) / (12 * width_px**2)
+            of_clutter += (
+                spot.covered * (spot.snr < _FAINT_STAR_LIMIT) * _among_stars(peak, 1.0, 1.0) / (12 * width_px**2)
+            )
             wider = peak_widening / (peak * peak_noise)
             log_ratio = math.log(both / (of_noise + of_clutter))
             return Finding(log_ratio, ours / both, peak_px, error_px2, peak * peak_noise / spot.excess, wider, 1.0)
@@ -148,4 +150,6 @@ def weigh(
     # Behind a neighbour's glare the frame says little, and that little is not the spot's own.
     share = min(3 / steeper, 1.0) ** 2 * min(2 * spot.excess / noise, 1.0) ** 2 if likely < 2 * steeper else 1.0
     wider = widening / (noise * likely)
-    return Finding(log_ratio, share, place_px + slope * error_px, error_px**2, snr * noise / spot.excess, wider, lingers)
+    return Finding(
+        log_ratio, share, place_px + slope * error_px, error_px**2, snr * noise / spot.excess, wider, lingers
+    )

@@ -24,7 +24,7 @@ class StarField:
         """The drift has been found anew; the frame is displaced, and should be passed over unless the next is too."""
         self.unseen_frames = _FORGET_FRAMES
         self._steps = 0
-        self._lag_px, self._shake_px2 = 0j, 0.0
+        self._lag_px, self.shake_px2 = 0j, 0.0
         """How far the stars are ahead of their steady drift, and the variance of that."""
         self._stray_px_s: complex | None = None
 
@@ -36,7 +36,9 @@ class StarField:
     @property
     def is_sure(self) -> bool:
         """Several frames have lately shown the drift, or it is the orbit's."""
-        return self.drift_px_s is not None and (self._steps >= 3 and self.unseen_frames < _MEMORY_FRAMES or not self._steps)
+        return self.drift_px_s is not None and (
+            self._steps >= 3 and self.unseen_frames < _MEMORY_FRAMES or not self._steps
+        )
 
     def update(
         self,
@@ -59,9 +61,12 @@ class StarField:
             self.is_new = self.drift_px_s is None and predicted_px_s is not None
             self.drift_px_s, self._steps = predicted_px_s, 0
         drift_px = (self.drift_px_s or 0) * elapsed_s
-        doubt_px2 = 0.1 + self._shake_px2 * 2 + (0.01 * abs(drift_px) * (2 + min(self.unseen_frames, 20))) ** 2
+        doubt_px2 = 0.1 + self.shake_px2 * 2 + (0.01 * abs(drift_px) * (2 + min(self.unseen_frames, 20))) ** 2
         doubt_px2 += 2 / max(self._steps, 1) ** 2
-        expected_px, known_px2 = moved_px + drift_px - self._lag_px, -1.0 if self.drift_px_s is None else doubt_px2 + (untried_px / 3) ** 2
+        expected_px, known_px2 = (
+            moved_px + drift_px - self._lag_px,
+            -1.0 if self.drift_px_s is None else doubt_px2 + (untried_px / 3) ** 2,
+        )
         odds, shift_px, shift_px2, stars = _match(
             before[:_MOST_VOTERS], blobs[: 2 * _MOST_VOTERS], expected_px, known_px2, size_px
         )
@@ -88,7 +93,14 @@ class StarField:
                 self.jumps_px, miss_px = self.jumps_px + miss_px, 0j
             else:
                 odds = 0.0
-        self._follow(drift_px, miss_px if odds > _ACCEPTED else None, shift_px2, elapsed_s, doubt_px2)
+        # One or two stars may be blends or mismatches, which is no reason to move everything else.
+        self._follow(
+            drift_px,
+            miss_px if odds > _ACCEPTED else None,
+            shift_px2 + abs(miss_px) ** 2 * (stars < 2.5) / 4,
+            elapsed_s,
+            doubt_px2,
+        )
 
     def _follow(
         self, drift_px: complex, miss_px: complex | None, miss_px2: float, elapsed_s: float, doubt_px2: float
@@ -105,9 +117,9 @@ class StarField:
         count = min(self._steps + 1, _MEMORY_FRAMES)
         gain = 2 * (2 * count - 1) / (count * (count + 1))
         self.drift_px_s += 6 / (count * (count + 1)) * miss_px / elapsed_s
-        self._shake_px2 += (abs(miss_px) ** 2 / 2 * (1 - gain) - self._shake_px2) / min(self._steps, _MEMORY_FRAMES)
+        self.shake_px2 += (abs(miss_px) ** 2 / 2 * (1 - gain) - self.shake_px2) / min(self._steps, _MEMORY_FRAMES)
         self._lag_px = (1 - gain) * miss_px
-        self.shake_px = self._lag_px * max(1 - (2 * miss_px2 + 0.05) / (self._shake_px2 + 1e-9), 0)
+        self.shake_px = self._lag_px * max(1 - (2 * miss_px2 + 0.05) / (self.shake_px2 + 1e-9), 0)
         self.gone_px += drift_px + miss_px - self.shake_px - before_px
 
 

@@ -29,6 +29,7 @@ _DRIFT_SHARES = 0.15, 0.6
 """Of the stars' speed: what is always slow, and what never is."""
 _USUAL_DUTY = 0.7
 """The share of the time that a camera exposes, if it does not say."""
+_SHAKE_DOUBT = 0.15
 _SPOT_APPEARANCE = 1.0
 _SPARED_WIDTHS = 7.0
 
@@ -64,7 +65,7 @@ class Survey:
             float(view.interval_s),
             float(view.exposure_s or _USUAL_DUTY * view.interval_s),
             complex(view.mount_px - field.jumps_px - (0 if since_s else field.shake_px)),
-            float(view.mount_sigma_px**2),
+            float(view.mount_sigma_px**2 + (0 if since_s else _SHAKE_DOUBT * abs(field.shake_px)) ** 2),
             float(view.untried_px),
             field.gone_px + drift_px_s * since_s,
             field.step_px2,
@@ -73,6 +74,7 @@ class Survey:
             0.0 if view.arcsec_per_px or drift_px_s else min(slow_widths_s, _SLOW_PX_S / 4),
             self._star_width_px,
             self.sensor.bad_pixels,
+            self.sensor.lasting_noise,
             self._clutter,
             self._excess,
         )
@@ -161,7 +163,9 @@ class Survey:
         """What stands still on the sensor votes only if the network has called it a spot: it could be text."""
         tracks, (rows, columns) = self.table.tracks, self.window
         spot, slow = tracks["appearance"] > _SPOT_APPEARANCE, tracks["explanations"][:, Explanation.SATELLITE] > -1
-        spot &= (tracks["smoothness"] > _SPOT_APPEARANCE) & (tracks["snr"] > GHOST_SHARE * tracks["snr"][spot & slow].max(initial=0))
+        spot &= (tracks["smoothness"] > _SPOT_APPEARANCE) & (
+            tracks["snr"] > GHOST_SHARE * tracks["snr"][spot & slow].max(initial=0)
+        )
         voting = (tracks["seen_s"] == self.time_s) & (tracks["snr"] > BLOB_SNR - 1)
         voting &= spot | ~slow | (tracks["frames"] < 3)
         for track_id in ignored:

@@ -89,6 +89,7 @@ class Circumstances(NamedTuple):
     width_px: float
     """That of the stars, or 0 until they have shown it."""
     bad_pixels: int
+    lasting_noise: float
     clutter: float
     """Blobs a pixel."""
     excess: float

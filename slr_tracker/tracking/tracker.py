@@ -16,7 +16,7 @@ from slr_tracker.tracking.view import Estimate, Measurement, View
 
 _SURVEY_EVERY_S = 0.035
 _CLEAR_SNR = 6.0
-"""A target this bright is found without knowing the shake, so its message need not wait for the survey."""
+"""A target this bright, or brighter if the mount shakes, is found without the stars' help, so its message need not wait for the survey."""
 _HIDDEN_FRAMES = 3.5
 """A star in the way for this long does not unsay the newest frames."""
 _RIVAL_FRAMES = 15
@@ -57,7 +57,8 @@ class Tracker:
         previous, self.view = self.view, view
         frozen = previous is not None and _same_picture(view.pixels, previous.pixels)
         target, self._surveyed, obstacle, jump_px = self._target, frozen, _FROZEN if frozen else None, 0.0
-        if len(target) and (frozen or (target["visible"][0] and target["snr"][0] > _CLEAR_SNR)):
+        clear_snr = _CLEAR_SNR * (1 + min(self.survey.field.shake_px2, 2))
+        if len(target) and (frozen or (target["visible"][0] and target["snr"][0] > clear_snr)):
             self.survey.follow(view, target, blind=frozen)
         if not frozen and not (len(target) and target["seen_s"][0] == view.time_s):
             self._survey(view)
@@ -66,7 +67,9 @@ class Tracker:
             target = self._drop()
         if not obstacle and not (len(target) and target["visible"][0]):
             tracks = self.survey.table.tracks
-            lately = (view.time_s - tracks["seen_s"] < _RIVAL_FRAMES * view.interval_s) & (tracks["id"] != self._target_id)
+            lately = (view.time_s - tracks["seen_s"] < _RIVAL_FRAMES * view.interval_s) & (
+                tracks["id"] != self._target_id
+            )
             found = self.choice.choose(tracks.compress(lately), view.time_s, view.mount_px, self._threshold)
             if isinstance(found, Obstacle):
                 obstacle = None if len(target) else found

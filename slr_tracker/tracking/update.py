@@ -13,9 +13,10 @@ from slr_tracker.tracking.likelihood import BLOB_SNR, DEGREES, Finding, Spot, we
 from slr_tracker.tracking.track import (
     ACCELERATIONS,
     FILTERS,
-    ON_SENSOR,
     FIRST_SPEEDS,
+    ON_SENSOR,
     ON_SKY,
+    UNVOUCHED,
     WITH_STARS,
     Circumstances,
     Explanation,
@@ -34,7 +35,9 @@ _STAR = int(Explanation.STAR)
 
 
 @njit(cache=True)
-def advance(tracks: np.ndarray, whole: np.ndarray, bare: np.ndarray, corner_px: complex, now: Circumstances, sources: np.ndarray) -> None:
+def advance(
+    tracks: np.ndarray, whole: np.ndarray, bare: np.ndarray, corner_px: complex, now: Circumstances, sources: np.ndarray
+) -> None:
     """The frame is given `whole`, and `bare` of scenery. It begins at the pixel `corner_px`, and `sources` are as `Table.footprints` gives them."""
     near, passers = sources.copy(), np.count_nonzero(sources["id"] > 0)
     for n in range(len(tracks)):
@@ -43,7 +46,14 @@ def advance(tracks: np.ndarray, whole: np.ndarray, bare: np.ndarray, corner_px: 
             continue
         image = bare if track["faint"] else whole
         flash_chance = _FLASH_CHANCES[int(track["frames"] > 2 and track["explanations"].argmax() == _STAR)]
-        spot = Spot(track["snr"], track["flicker"] + 0.1 / track["frames"], flash_chance, track["width_px"], now.excess, track["covered"] * _stays(track, now))
+        spot = Spot(
+            track["snr"],
+            track["flicker"] + 0.1 / track["frames"],
+            flash_chance,
+            track["width_px"],
+            now.excess,
+            track["covered"] * _stays(track, now),
+        )
         _predict(track, now)
         count, reach_px = 0, 20 + 10 * spot.width_px
         is_star = track["weights"][WITH_STARS] == 0 and track["explanations"].argmax() == _STAR and now.stars_px2 >= 0
@@ -163,7 +173,9 @@ def _absorb(track: np.void, findings: list[Finding], now: Circumstances) -> None
         showing += weights[h] * ratio
         weights[h] *= ratio + 1 - shows
         chances[h] = findings[h].share * ratio / (ratio + 1 - shows)
-    track["score"] = min(track["score"] + math.log(weights.sum()), 30.0)
+    # Noise that lasts is counted again with each frame.
+    worth = 1 / (1 + 2 * min(track["frames"], 40) * now.lasting_noise / max(track["snr"] / BLOB_SNR, 1) ** 2)
+    track["score"] = min(track["score"] + worth * math.log(weights.sum()), 30.0)
     track["best_score"] = max(track["best_score"], track["score"])
     track["presence"] = min(math.log(showing / (1 - shows)), 20.0)
     track["visible"] = track["presence"] > (_IS_GONE if track["visible"] else _SHOWS)
@@ -226,6 +238,9 @@ def _learn_spot(track: np.void, found: Finding, chance: float, is_star: bool, no
     odd = ((found.snr - usual) ** 2 - 1) / (max(usual, (usual + found.snr) / 2) ** 2 + 4)
     track["flicker"] = min(max(track["flicker"] + chance * max(first, 0.05) * (odd - track["flicker"]), 0.02), 1.0)
     track["snr"] = max(usual + chance * max(first, min(0.025 * usual, 0.3)) * (found.snr - usual), FAINTEST_SNR)
+    if track["faint"] and track["snr"] > 1.5 * BLOB_SNR:
+        # What is left of changing scenery looks like a spot only without that scenery.
+        track["faint"], track["classified"], track["appearance"] = False, 0, UNVOUCHED
     if is_star and abs(now.drift_px_s) * now.exposure_s > 2 * (now.width_px or track["across_px"]):
         track["trail_px"], track["across_px"] = now.drift_px_s * now.exposure_s, now.width_px or track["across_px"]
         return

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from slr_tracker.errors import Refusal
+from slr_tracker.imaging.tiles import window_around
 from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.sources.files import frame_files, read_pictures
-from slr_tracker.imaging.tiles import window_around
 from slr_tracker.training.backgrounds import Backgrounds
 from slr_tracker.training.checkpoint import load_checkpoint
 from slr_tracker.training.export import export

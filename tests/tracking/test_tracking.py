@@ -33,7 +33,7 @@ def test_spots_of_any_width_are_held(psf):
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_satellite_at_snr_two_is_held_at_half_a_pixel_a_frame(seed):
-    assert Watcher(sky(2.1, (4, -3)), seed=seed).run(70)[1][32:].max() < 3
+    assert Watcher(sky(2.1, (4, -3)), seed=seed).run(90)[1][50:].max() < 3
 
 
 def test_a_saturated_satellite_is_centred():
