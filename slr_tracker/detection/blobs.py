@@ -11,8 +11,8 @@ from slr_tracker.detection.spot import FOOTPRINT, NARROWEST_PX, glare
 from slr_tracker.imaging.whiten import spread
 
 BLOB = np.dtype([*FOOTPRINT.descr, ("width_px", "f8")])
-FINEST_PX, OCTAVES = 1.2, 4
-_LARGEST_BINS = 1500
+FINEST_PX = 1.2
+_LARGEST_BINS, _LARGE_PX = 1500, 100_000
 LARGEST_EXCESS = 3.0
 # A Gaussian cut at half height, and weighted by what is left, has 0.217 of its variance.
 # Taking away the surroundings narrows it further.
@@ -28,27 +28,36 @@ class Octave(NamedTuple):
     """The noise of that from place to place, to which cloud, text and the beam add."""
 
 
-def matched(image: np.ndarray, width_px: float) -> np.ndarray:
-    """The filtered picture. Its noise is 1 if the pixels are whitened and independent."""
+def matched(image: np.ndarray, width_px: float, halved: np.ndarray | None = None) -> np.ndarray:
+    """The filtered picture, whose noise is 1 if the pixels are whitened and independent. `halved` saves time."""
     bell = cv2.getGaussianKernel(2 * math.ceil(2.4 * width_px) + 1, width_px, cv2.CV_32F)
     # Taking away the surroundings costs 3% of the signal, and removes what is left of the sky.
     side_px = 2 * math.ceil(7 * width_px) + 1
     scale = 1 / math.sqrt(float(np.vdot(bell, bell)) ** 2 - 1 / side_px**2)
-    rest = cv2.subtract(image, cv2.blur(image, (side_px, side_px)))
+    if halved is None:
+        rest = cv2.blur(image, (side_px, side_px))
+    else:
+        rest = cv2.resize(cv2.blur(halved, (side_px // 2 | 1,) * 2) / 2, image.shape[::-1])
+    cv2.subtract(image, rest, rest)
     return cv2.sepFilter2D(rest, -1, bell * np.float32(scale), bell, borderType=cv2.BORDER_CONSTANT)
 
 
 def binned(image: np.ndarray) -> np.ndarray:
     """Two by two, and still whitened."""
     rows, columns = image.shape[0] // 2, image.shape[1] // 2
-    return 2 * cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
+    halved = cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
+    halved *= 2
+    return halved
 
 
-def filter_octaves(image: np.ndarray) -> list[Octave]:
+def filter_octaves(image: np.ndarray, count: int = 4) -> list[Octave]:
     octaves: list[Octave] = []
-    while len(octaves) < OCTAVES and (not octaves or min(image.shape) >= 8):
-        image = binned(image) if octaves else image
-        evidence, step = matched(image, FINEST_PX), max(round(math.sqrt(image.size / 4000)), 1)
+    images = [image]
+    while len(images) < count and min(images[-1].shape) >= 8:
+        images.append(binned(images[-1]))
+    for image, halved in zip(images, [*images[1:], None], strict=True):
+        evidence = matched(image, FINEST_PX, halved if image.size > _LARGE_PX else None)
+        step = max(round(math.sqrt(image.size / 4000)), 1)
         # What the camera does not see is exactly 0. Only the bright side counts, since each star digs a moat.
         sample = np.sort(evidence[::step, ::step][image[::step, ::step] != 0])
         upper = sample[len(sample) * 7 // 10 : len(sample) * 9 // 10]
@@ -59,7 +68,7 @@ def filter_octaves(image: np.ndarray) -> list[Octave]:
 
 
 def excess_noise(octaves: list[Octave], before: list[Octave]) -> float:
-    """How much noisier a spot's signal is than independent pixels would make it, as after demosaicing or compression."""
+    """How much noisier a spot's signal is than independent pixels would make it, as after demosaicing."""
     image = octaves[2].image
     earlier = before[2].image if before and before[2].image.shape == image.shape else np.roll(image, 1, axis=1)
     return min(max(spread((image - earlier)[image != 0]) / math.sqrt(2), 1.0), LARGEST_EXCESS)

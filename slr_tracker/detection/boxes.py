@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from slr_tracker.imaging.tiles import cut, network_input
@@ -90,9 +91,6 @@ def _look_again(
 
 def shrunk(image: np.ndarray, side_px: int) -> tuple[np.ndarray, float]:
     """With its longer side at `side_px`, and the zoom that this took."""
-    # Imported late: training on the simulator does without OpenCV.
-    import cv2
-
     zoom = side_px / max(image.shape[:2])
     size = max(round(image.shape[1] * zoom), 1), max(round(image.shape[0] * zoom), 1)
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR), zoom

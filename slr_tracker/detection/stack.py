@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numba import njit
 
-from slr_tracker.detection.blobs import FINEST_PX, binned, find_peaks, matched
+from slr_tracker.detection.blobs import Octave, binned, find_peaks, matched
 from slr_tracker.imaging.scenery import ring_mean
 from slr_tracker.imaging.whiten import spread
 
@@ -42,16 +42,16 @@ class _Block(NamedTuple):
 class Stack:
     def __init__(self, width_px: float) -> None:
         self.width_px, self._bin_px = width_px, 2 ** max(round(math.log2(width_px / 0.8)), 1)
+        self._closed = 0
         self._blocks = [deque[_Block](maxlen=_BLOCKS) for _ in _BLOCK_FRAMES]
         self._open: list[list[_Block]] = [[] for _ in _BLOCK_FRAMES]
 
-    def add(self, image: np.ndarray, time_s: float, origin_px: complex) -> list[Proposal]:
-        """Takes a whitened frame whose first pixel lies at `origin_px` in mount-compensated coordinates."""
-        image = binned(image)
-        evidence = matched(image, FINEST_PX)
-        noise = max(spread(evidence), 1.0)
-        bright = cv2.dilate((evidence > _MASKED_SNR * noise).view(np.uint8), np.ones((5, 5), np.uint8))
-        image = image.clip(-_PIXEL_CLIP * noise, _PIXEL_CLIP * noise)
+    def add(self, octave: Octave, time_s: float, origin_px: complex) -> list[Proposal]:
+        """Takes the frame binned by two, whose first pixel lies at `origin_px` in mount-compensated coordinates."""
+        bright = cv2.dilate(
+            (octave.evidence > _MASKED_SNR * octave.roughness).view(np.uint8), np.ones((5, 5), np.uint8)
+        )
+        image = octave.image.clip(-_PIXEL_CLIP * octave.roughness, _PIXEL_CLIP * octave.roughness)
         image[bright.view(bool)] = 0
         for _ in range(round(math.log2(self._bin_px)) - 1):
             image = binned(image) if min(image.shape) > 1 else image
@@ -65,7 +65,10 @@ class Stack:
                 noise = max(spread(evidence[image != 0]), math.sqrt(frames))
                 levels = (evidence * np.float32(_LEVELS / noise)).clip(-_LEVELS * _CLIP, _LEVELS * _CLIP)
                 self._blocks[level].append(_Block(levels.astype(np.int16), time_s, origin_px))
-                proposals += self._search(list(self._blocks[level]), frames)
+                self._closed += not level
+                # A full stack changes little with each short block.
+                if level or len(self._blocks[0]) < _BLOCKS or self._closed % 2:
+                    proposals += self._search(list(self._blocks[level]), frames)
             else:
                 break
         return proposals

@@ -88,7 +88,7 @@ class Proof:
         scale: Scale,
         settled_s: float,
     ) -> complex:
-        """All in arcseconds. A step begun now can be judged from `settled_s` on, and needs the `motion` of a target that shows."""
+        """All in arcseconds. A step begun now can be judged from `settled_s` on. No `motion`, no step."""
         if all(self.proven):
             return wanted
         if self._trial is None and motion is not None and len(motion) >= _LEAST_SAMPLES:

@@ -7,7 +7,7 @@ import numpy as np
 from slr_tracker.errors import Refusal
 from slr_tracker.imaging.whiten import unwrap
 
-WHOLE = (slice(None), slice(None))
+WHOLE = (slice(0, None), slice(0, None))
 
 
 @dataclass(frozen=True)

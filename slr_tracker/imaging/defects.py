@@ -12,7 +12,7 @@ _LINE_SIGMAS = 6.0
 
 def find_defects(significance: np.ndarray, known: np.ndarray, width_px: float | None) -> np.ndarray:
     """The mask of what is sharper than the optics, in a mean frame of unit noise. `width_px` is that of the stars."""
-    bad = np.zeros(known.shape, bool)
+    bad = np.zeros_like(known)
     bad.put(_still_sharp(significance, np.flatnonzero(known)), True)
     bad.put(find_spikes(-significance, 2 * SPIKE_SIGMAS), True)
     bad.put(find_spikes(significance, SPIKE_SIGMAS), True)

@@ -11,7 +11,7 @@ from numba import njit
 from slr_tracker.imaging.banding import remove_banding
 from slr_tracker.imaging.corrections import SensorCorrections
 from slr_tracker.imaging.defects import find_defects
-from slr_tracker.imaging.scenery import find_scenery, remove_scenery
+from slr_tracker.imaging.scenery import Scenery
 from slr_tracker.imaging.spikes import mend, mend_spikes
 from slr_tracker.imaging.tiles import Window
 from slr_tracker.imaging.whiten import flatten, normalise, spread
@@ -50,7 +50,7 @@ class SensorModel:
         self.bad = np.zeros(shape, bool)
         self._mean = np.zeros(shape, np.float32)
         self._pattern: np.ndarray | None = None
-        self._scenery: np.ndarray | None = None
+        self.scenery = Scenery(shape)
         self.bad_pixels = self._frames = self._upsets = 0
         self._roughness_adu = self._noise_share = 0.0
 
@@ -63,25 +63,18 @@ class SensorModel:
         """Knowing the width of the spots also finds hot pixels on top of one."""
         flat = flatten(self._corrections.apply(pixels, window), None if self._blind is None else self._blind[window])
         counts = flat.image
-        rest = counts.copy() if self._pattern is None else counts - self._pattern[window]
+        rest = counts if self._pattern is None else counts - self._pattern[window]
         image, noise_adu = normalise(flat._replace(image=rest))
         remove_banding(image)
         mend(image, np.flatnonzero(self.bad[window]))
         mend_spikes(image, width_px)
         return Cleaned(image, cv2.patchNaNs(counts, 0) if flat.has_gaps else counts, noise_adu, flat.saturated)
 
-    def without_scenery(self, image: np.ndarray, window: Window) -> np.ndarray:
-        """For what is known not to stand on the sensor, or is too faint to be seen among such things."""
-        if self._scenery is None:
-            return image
-        return remove_scenery(image, self._scenery[window])
-
     def disown(self, window: Window) -> None:
         """What has stood still here is the target."""
         rest = 0 if self._pattern is None else self._pattern[window]
         self._mean[window] = np.where(self.bad[window], self._mean[window], rest)
-        if self._scenery is not None:
-            self._scenery[window] = 0
+        self.scenery.forget(window)
 
     def learn(self, frame: Cleaned, window: Window, spared: Window | None, width_px: float | None) -> np.ndarray:
         """Learns nothing in `spared`, where the target is. Returns the window's new bad pixels, as flat indices."""
@@ -122,10 +115,7 @@ class SensorModel:
             self._pattern = None
         rest = (mean if self._pattern is None else mean - self._pattern[window]) / np.float32(frame.noise_adu)
         mend(rest, np.flatnonzero(self.bad[window]))
-        scenery = find_scenery(rest, self._noise_share)
-        self._scenery = None if scenery is None else np.zeros_like(self._mean)
-        if self._scenery is not None:
-            self._scenery[window] = scenery
+        self.scenery.learn(rest - np.float32(share) * frame.image, frame.image, window, self._noise_share)
         return np.flatnonzero(self.bad[window] & ~known)
 
 

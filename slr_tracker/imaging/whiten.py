@@ -12,7 +12,7 @@ _ROUNDING_NOISE = 0.4
 """In steps of the converter: a quieter camera still flips between two of them."""
 _LAG_PX = 5
 """Nearer pixels share their noise after compression or demosaicing."""
-_SAMPLES = 2000
+_SAMPLES, _LARGE_PX = 2000, 100_000
 _GAUSSIAN_SPAN = 1.714
 
 
@@ -58,11 +58,12 @@ def flatten(pixels: np.ndarray, blind: np.ndarray | None = None) -> Flat:
 
     levels = _filled(_trimmed_means(image, 0.2, 0.8), middle)
     # A median over cells passes over a spot of 30 px. It would bend a slope or a dome, so those are taken out first.
-    sky = np.add.outer(_parabola(levels), _parabola(levels.T))
+    sky = _parabola(levels)[:, None] + _parabola(levels.T)
     sky += _median_of_neighbours(levels - sky)
     # What is left all over the picture is cloud, and what is left in one place is an object.
-    limit = 2 * float(np.sort(np.abs(levels - sky), axis=None)[levels.size * 2 // 3])
-    sky += cv2.medianBlur((levels - sky).clip(-limit, limit), 3)
+    rest = levels - sky
+    limit = 2 * _middle(np.abs(rest), 2 / 3)
+    sky += cv2.medianBlur(np.minimum(np.maximum(rest, -limit), limit), 3)
     image -= _enlarged(sky, image.shape, extrapolate=True)
     return Flat(image, least_adu, has_gaps, saturated)
 
@@ -76,22 +77,27 @@ def unwrap(pixels: np.ndarray) -> np.ndarray:
 
 
 def normalise(flat: Flat) -> Whitened:
-    """Uses up `flat.image`. The noise is taken from differences, which neither cloud nor a wide spot enlarges."""
+    """The noise is taken from differences, which neither cloud nor a wide spot enlarges."""
     image = flat.image
     lag = min(_LAG_PX, image.shape[1] - 1)
-    steps = np.abs(image[::2, lag:] - image[::2, : image.shape[1] - lag])
-    noises = _filled(_trimmed_means(steps, 0.0, 0.75, CELL_PX // 2) / np.float32(_TRIMMED_STEP), 0.0)
+    rows = 2 if image.size < _LARGE_PX else 4
+    steps = np.abs(image[::rows, lag:] - image[::rows, : image.shape[1] - lag])
+    noises = _filled(_trimmed_means(steps, 0.0, 0.75, CELL_PX // rows) / np.float32(_TRIMMED_STEP), 0.0)
     least_adu = flat.least_noise_adu
     if _middle(noises) < 2 * least_adu:
         # A clipped or compressed sky is mostly flat, with rare, large noise, which only the tail shows.
         least_adu = max(least_adu, _middle(_filled(_trimmed_means(steps, 0.95, 0.99, CELL_PX), 0.0)) / _TAIL_STEP)
     noise_adu = max(_middle(noises), least_adu)
     noises = np.maximum(_median_of_neighbours(noises), max(least_adu, 0.5 * noise_adu))
-    image *= _enlarged(1 / noises, image.shape, extrapolate=False)
-    image += np.float32(1e-9)
+    image = image * _enlarged(1 / noises, image.shape, extrapolate=False)
+    if noise_adu < 2 * least_adu:
+        image += np.float32(1e-9)
     if flat.has_gaps:
         cv2.patchNaNs(image, 0)
-    return Whitened(np.clip(image, -1e6, 1e6, out=image), noise_adu)
+    # Counted pixels cannot be so far above their noise.
+    return Whitened(
+        np.clip(image, -1e9, 1e9, out=image) if flat.least_noise_adu < _ROUNDING_NOISE else image, noise_adu
+    )
 
 
 def spread(values: np.ndarray) -> float:
@@ -114,8 +120,8 @@ def _is_border(sample: np.ndarray, lit: np.ndarray) -> bool:
 
 def _step_adu(sample: np.ndarray) -> float:
     """The converter's step, if the values of a sorted sample come in heaps."""
-    steps = np.diff(sample[len(sample) // 200 : len(sample) - len(sample) // 200])
-    steps = steps[steps > 0]
+    inner = sample[len(sample) // 200 : len(sample) - len(sample) // 200]
+    steps = (inner[1:] - inner[:-1])[inner[1:] > inner[:-1]]
     return float(steps.min()) if len(steps) else 0.0
 
 
@@ -124,14 +130,16 @@ def _trimmed_means(image: np.ndarray, low: float, high: float, tall: int = CELL_
     (rows, top, tall), (columns, left, wide) = _cells(image.shape[0], tall), _cells(image.shape[1], CELL_PX)
     inner = image[top : top + rows * tall, left : left + columns * wide].reshape(rows, tall, columns, wide)
     # Sorting is most of the cost, so a large picture gives only two rows in four: both fields, if it is interlaced.
-    if rows * columns > 400 and tall % 4 == 0:
-        inner = inner.reshape(rows, tall // 4, 4, columns, wide)[:, :, 1:3]
-    cells = np.moveaxis(inner, -2, 1).copy().reshape(rows * columns, -1)
+    if image.size >= _LARGE_PX and tall == CELL_PX:
+        inner = inner.reshape(rows, tall // 4, 4, columns, wide)[:, :, 1:3].transpose(0, 1, 3, 2, 4)
+    cells = inner.swapaxes(1, 2).copy().reshape(rows * columns, -1)
     cells.sort()
     first = int(low * cells.shape[1])
     kept = cells[:, first : max(round(high * cells.shape[1]), first + 1)]
     # Rounding must not lift a flat sky off its level.
-    means = kept[:, 0] + (kept - kept[:, :1]) @ np.full(kept.shape[1], 1 / kept.shape[1], np.float32)
+    means = np.minimum(
+        np.maximum(kept @ np.full(kept.shape[1], 1 / kept.shape[1], np.float32), kept[:, 0]), kept[:, -1]
+    )
     return means.reshape(rows, columns)
 
 
@@ -155,13 +163,15 @@ def _filled(grid: np.ndarray, otherwise: float) -> np.ndarray:
 def _parabola(grid: np.ndarray) -> np.ndarray:
     """How most columns of the grid run, as a value for each row."""
     lag, rows = max(len(grid) // 3, 1), np.arange(len(grid), dtype=np.float32) - (len(grid) - 1) / 2
-    bend = _middle(grid[2 * lag :] - 2 * grid[lag:-lag] + grid[: -2 * lag]) * rows**2 / (2 * lag**2) * (lag > 1)
+    bend = rows**2 * (lag > 1 and _middle(grid[2 * lag :] - 2 * grid[lag:-lag] + grid[: -2 * lag]) / (2 * lag**2))
     rest = grid - bend[:, None]
     return bend + _middle(rest[lag:] - rest[:-lag]) * rows / lag
 
 
-def _middle(grid: np.ndarray) -> float:
-    return float(np.sort(grid, axis=None)[grid.size // 2]) if grid.size else 0.0
+def _middle(grid: np.ndarray, share: float = 0.5) -> float:
+    values = grid.flatten()
+    values.sort()
+    return values.item(int(share * grid.size)) if grid.size else 0.0
 
 
 def _median_of_neighbours(grid: np.ndarray) -> np.ndarray:
@@ -171,7 +181,7 @@ def _median_of_neighbours(grid: np.ndarray) -> np.ndarray:
 def _enlarged(grid: np.ndarray, shape: tuple[int, ...], extrapolate: bool) -> np.ndarray:
     padded = cv2.copyMakeBorder(grid, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
     if extrapolate:
-        padded += padded - cv2.copyMakeBorder(grid, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
+        padded = 2 * padded - cv2.copyMakeBorder(grid, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
     large = cv2.resize(padded, None, fx=CELL_PX, fy=CELL_PX, interpolation=cv2.INTER_LINEAR)
     top, left = ((length - side + 1) // 2 for length, side in zip(large.shape, shape, strict=True))
     return large[top : top + shape[0], left : left + shape[1]]

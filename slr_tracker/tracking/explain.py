@@ -14,7 +14,8 @@ from slr_tracker.tracking.track import ON_SKY, UNVOUCHED, Circumstances
 # Priors: the logarithm of how many there are of a kind for each satellite, among the things that come into question.
 _STARS = 5.0
 _FIXED, _FIXED_NEIGHBOUR, _NEIGHBOURS_PX = -4.0, 3.0, 30.0
-"""This one is low, since a spot that has not moved is probed before it is followed. Text, glow and the beam come in many pieces, so each shapeless neighbour makes one more piece likelier."""
+"""This one is low, since a spot that has not moved is probed before it is followed.
+Text, glow and the beam come in many pieces, so each shapeless neighbour makes one more piece likelier."""
 _WARM_SPOTS = 0.05
 """How many such spots over SNR 1 escape the sensor's model for each bad pixel that it knows."""
 _SHAPELESS = -5.0

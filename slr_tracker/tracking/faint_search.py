@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from slr_tracker.detection.blobs import BLOB
+from slr_tracker.detection.blobs import BLOB, Octave
 from slr_tracker.detection.stack import Proposal, Stack
 from slr_tracker.imaging.tiles import window_around
 from slr_tracker.tracking.appearance import Appearances
@@ -36,11 +36,11 @@ class FaintSearch:
         self._stored: deque[_Stored] = deque(maxlen=_STORED_FRAMES[1])
         self._tried: list[tuple[float, complex]] = []
 
-    def add(self, image: np.ndarray, now: Circumstances, sources: np.ndarray) -> list[Proposal]:
+    def add(self, image: np.ndarray, halved: Octave, now: Circumstances, sources: np.ndarray) -> list[Proposal]:
         self._stored.append(_Stored(cv2.multiply(image, (_LEVELS,), dtype=cv2.CV_8S), now, sources))
         if len(self._stored) > max(_STORED_FRAMES[0], _STORED_PX / image.size):
             self._stored.popleft()
-        return self.stack.add(image, now.time_s, now.mount_px + self._corner_px)
+        return self.stack.add(halved, now.time_s, now.mount_px + self._corner_px)
 
     def mend(self, index: np.ndarray) -> None:
         """Take newly found bad pixels out of the past too."""
@@ -72,10 +72,10 @@ class FaintSearch:
                 table.add(self._run(proposal, table, appearances))
 
     def _run(self, proposal: Proposal, table: Table, appearances: Appearances) -> np.ndarray:
-        """The frames have chosen the path, so it starts with the prior of one among all the places and seconds of an hour."""
-        since_s = proposal.time_s - proposal.span_s - proposal.span_s / 10 - 2 * self._stored[-1].now.interval_s
+        """The frames have chosen the path, so its prior is that of one among all places and seconds of an hour."""
+        since_s = proposal.time_s - 1.1 * proposal.span_s - 2 * self._stored[-1].now.interval_s
         places = self._stored[-1].levels.size / (math.pi * self.stack.width_px**2)
-        prior, track = -math.log(places * 3600), np.zeros(0)
+        prior, track = -math.log(places * 3600), table.tracks[:0]
         for levels, now, sources in self._stored:
             if now.time_s < since_s:
                 continue

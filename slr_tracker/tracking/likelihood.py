@@ -81,7 +81,7 @@ def _likeliest_start(
 ) -> complex:
     """Where the prediction is wider than the spot, a climb from its middle may not arrive."""
     step_px = 1.5 * spot.width_px
-    steps, best_px, best = min(round(3 * math.sqrt(variance_px2) / step_px), 12), place_px, -math.inf
+    steps, best_px, best = min(round(3 * math.sqrt(variance_px2) / step_px), 6), place_px, -math.inf
     for j in range(-steps, steps + 1):
         for i in range(-steps, steps + 1):
             away_px = step_px * complex(i, j)

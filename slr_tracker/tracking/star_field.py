@@ -154,7 +154,7 @@ def _match(
 def _support(
     before: np.ndarray, blobs: np.ndarray, shift_px: complex, doubt_px2: float, size_px: complex
 ) -> tuple[float, complex, float, float]:
-    """The log-likelihood ratio of a shift against chance; the shift that its matches give, its variance, their count."""
+    """The log-likelihood ratio of a shift against chance; the shift that its matches give, its variance; how many."""
     total, weight, pull_px, stars = 0.0, 1e-3, 0j, 0.0
     density = (len(blobs) + 2) / (size_px.real * size_px.imag)
     for n in range(len(before)):

@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from slr_tracker.detection.blobs import BLOB, Octave, excess_noise, filter_octaves, find_blobs
+from slr_tracker.detection.blobs import BLOB, Octave, binned, excess_noise, filter_octaves, find_blobs
 from slr_tracker.detection.classifier import Network, sweep
 from slr_tracker.detection.spot import NARROWEST_PX, USUAL_WIDTH_PX, WIDEST_PX, centroid, width_across
 from slr_tracker.imaging.sensor import SensorModel
@@ -88,7 +88,7 @@ class Survey:
         if blind:
             image = np.zeros((0, 0), np.float32)
         else:
-            image = self.sensor.without_scenery(self.sensor.clean(view.pixels, window, width_px).image, window)
+            image = self.sensor.scenery.remove(self.sensor.clean(view.pixels, window, width_px).image, window)
         advance(target, image, image, _corner_px(window), now, self.table.footprints(now))
 
     def add(self, view: View, target_id: int, ignored: list[int], coast_s: float, sweeping: float | None) -> None:
@@ -119,7 +119,7 @@ class Survey:
         sources = table.footprints(now)
         resting = len(target) and target["visible"][0]
         needed = not resting or table.tracks["faint"].any()
-        bare = self.sensor.without_scenery(image, self.window) if needed else image
+        bare = self.sensor.scenery.remove(image, self.window) if needed else image
         advance(table.tracks, image, bare, corner_px, now, sources)
         remember(table.tracks, now)
         spared = None
@@ -135,7 +135,8 @@ class Survey:
             self._faint = None
         if not resting:
             self._faint = self._faint or FaintSearch(corner_px, width_px)
-            self._faint.take_up(self._faint.add(bare, now, sources), table, self._appearances)
+            halved = octaves[1] if bare is image else filter_octaves(binned(bare), 1)[0]
+            self._faint.take_up(self._faint.add(bare, halved, now, sources), table, self._appearances)
         explain(table.tracks, now)
         self._appearances.update(table.tracks, [image, bare], corner_px, sources, target_id)
         explain(table.tracks, now)

@@ -22,7 +22,7 @@ class Table:
 
     def find(self, track_id: int) -> np.ndarray:
         """That row as an array, which is empty if there is none. Changing it changes the table."""
-        index = int(np.searchsorted(self.tracks["id"], track_id))
+        index = self.tracks["id"].searchsorted(track_id)
         return self.tracks[index : index + int(index < len(self.tracks) and self.tracks["id"][index] == track_id)]
 
     def first_score(self, interval_s: float) -> float:
@@ -52,9 +52,8 @@ class Table:
         self.tracks = self.tracks.compress(_alive(self.tracks, now, coast_s, target_id))
 
     def footprints(self, now: Circumstances) -> np.ndarray:
-        """Of all that is real and may cross another track, where it will be. Stars come last, with their ids negated."""
-        sources = _footprints(self.tracks, now)
-        return sources.take(np.argsort(sources["id"] < 0, kind="stable"))
+        """Of all that may cross another track, where it will be. Stars come last, with their ids negated."""
+        return _footprints(self.tracks, now)
 
 
 @njit(cache=True)
@@ -105,15 +104,18 @@ def _copy_footprint(track: np.void, source: np.void) -> None:
 @njit(cache=True)
 def _footprints(tracks: np.ndarray, now: Circumstances) -> np.ndarray:
     sources, count = np.empty(len(tracks), FOOTPRINT), 0
-    for n in range(len(tracks)):
-        track = tracks[n]
-        passes = abs(track["velocity_px_s"]) > now.slowest_px_s or track["explanations"].argmax() == _STAR
-        spot = track["appearance"] > 0 and track["explanations"].argmax() != _FIXED
-        if track["visible"] and track["frames"] > 1 and (passes or (spot and track["score"] > 0)):
+    for n in range(2 * len(tracks)):
+        track, stars_turn = tracks[n % len(tracks)], n >= len(tracks)
+        kind = track["explanations"].argmax()
+        spot = track["appearance"] > 0 and kind != _FIXED and track["score"] > 0
+        passes = (
+            kind == _STAR if stars_turn else kind != _STAR and (spot or abs(track["velocity_px_s"]) > now.slowest_px_s)
+        )
+        if passes and track["visible"] and track["frames"] > 1:
             _copy_footprint(track, sources[count])
             moved_px = track["velocity_px_s"] * (now.time_s - track["time_s"]) - (now.mount_px - track["mount_px"])
             sources[count]["place_px"] += moved_px
-            sources[count]["id"] *= -1 if track["explanations"].argmax() == _STAR else 1
+            sources[count]["id"] *= -1 if stars_turn else 1
             count += 1
     return sources[:count]
 

@@ -16,7 +16,7 @@ from slr_tracker.tracking.view import Estimate, Measurement, View
 
 _SURVEY_EVERY_S = 0.035
 _CLEAR_SNR = 6.0
-"""A target this bright, or brighter if the mount shakes, is found without the stars' help, so its message need not wait for the survey."""
+"""A target this bright, or brighter if the mount shakes, is found without the stars: the survey can wait."""
 _HIDDEN_FRAMES = 3.5
 """A star in the way for this long does not unsay the newest frames."""
 _RIVAL_FRAMES = 15
@@ -62,8 +62,8 @@ class Tracker:
             self.survey.follow(view, target, blind=frozen)
         if not frozen and not (len(target) and target["seen_s"][0] == view.time_s):
             self._survey(view)
-            obstacle = _SATURATED if self.survey.saturated else None
-        if len(target := self._target) and view.time_s - target["seen_s"][0] > self._coast_s(view):
+            obstacle, target = _SATURATED if self.survey.saturated else None, self._target
+        if len(target) and view.time_s - target["seen_s"][0] > self._coast_s(view):
             target = self._drop()
         if not obstacle and not (len(target) and target["visible"][0]):
             tracks = self.survey.table.tracks
@@ -77,7 +77,8 @@ class Tracker:
                 jump_px = abs(found["place_px"] - target["place_px"][0]) if len(target) else 0.0
                 self._target_id = int(found["id"])
                 self.survey.claim(found)
-        if not len(target := self._target):
+                target = self._target
+        if not len(target):
             return Estimate(State.SEARCHING, obstacle or NO_TARGET)
         return _estimate(target[0], view, obstacle, jump_px)
 
@@ -174,7 +175,11 @@ class Tracker:
 def _estimate(track: np.void, view: View, obstacle: Obstacle | None, jump_px: float) -> Estimate:
     place_px, age_s = complex(track["place_px"]), float(view.time_s - track["seen_s"])
     sigma_px, width_px = math.sqrt(track["variance_px2"] + _LEAST_ERROR_PX**2), float(track["width_px"])
-    locked = track["visible"] and age_s < _HIDDEN_FRAMES * view.interval_s and sigma_px < 0.7 * width_px + 0.3
+    locked = (
+        track["visible"]
+        and age_s < _HIDDEN_FRAMES * view.interval_s
+        and sigma_px < (0.3 if age_s else 0.7) * width_px + 0.3
+    )
     snr = max(float(track["frame_snr"]), 0.0)
     return Estimate(
         State.LOCKED if locked and not obstacle else State.COASTING,

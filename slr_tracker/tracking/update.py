@@ -38,7 +38,7 @@ _STAR = int(Explanation.STAR)
 def advance(
     tracks: np.ndarray, whole: np.ndarray, bare: np.ndarray, corner_px: complex, now: Circumstances, sources: np.ndarray
 ) -> None:
-    """The frame is given `whole`, and `bare` of scenery. It begins at the pixel `corner_px`, and `sources` are as `Table.footprints` gives them."""
+    """The frame, `whole` and `bare` of scenery, begins at the pixel `corner_px`. `sources` are the table's."""
     near, passers = sources.copy(), np.count_nonzero(sources["id"] > 0)
     for n in range(len(tracks)):
         track = tracks[n]

@@ -61,7 +61,7 @@ def gather(recipe: Recipe, earlier: Runner | None = None) -> Material:
         if recipe.input != "whitened" or recipe.epochs:
             raise Refusal("this recipe is for a data set; give one with --data")
         return Material(list(CLASSES), [(1.0, simulator)], partial(score_tiles, validation_tiles(recipe.tile_px)))
-    # Imported late: training on the simulator does without OpenCV.
+    # Imported late: training on the simulator does without the readers' libraries.
     from slr_tracker.sources.labelled import load_data_set
     from slr_tracker.training.picture_tiles import PictureTiles
 

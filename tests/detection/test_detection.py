@@ -50,10 +50,12 @@ def test_the_width_of_a_trail_is_measured_across_it(rng):
 
 def test_the_stack_proposes_a_drifting_spot_that_no_frame_shows_while_the_mount_moves(rng):
     stack = Stack(1.6)
-    for n in range(32):
+    for n in range(28):
         mount_px = complex(6.0 * (n > 12), -0.3 * n)
         place_px = complex(60 + 0.5 * n, 40 - 0.2 * n) - mount_px
-        proposals = stack.add(spot((100, 140), place_px.real, place_px.imag, 2, rng), 0.1 * n, mount_px)
+        proposals = stack.add(
+            filter_octaves(spot((100, 140), place_px.real, place_px.imag, 2, rng))[1], 0.1 * n, mount_px
+        )
     assert abs(proposals[0].place_px - (60 + 40j + (5 - 2j) * proposals[0].time_s)) < 2.5
     assert abs(proposals[0].velocity_px_s - (5 - 2j)) < 1.6
 

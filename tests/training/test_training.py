@@ -132,7 +132,7 @@ def test_two_processes_train_one_network(tmp_path, data):
 def test_training_on_the_simulator_needs_none_of_the_services_libraries():
     script = "import sys, slr_tracker.training.train, slr_tracker.training.export; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"cv2", "numba", "pydantic", "astropy", "zmq", "typer", "matplotlib"} & set(loaded)
+    assert not {"numba", "pydantic", "astropy", "zmq", "typer", "matplotlib"} & set(loaded)
 
 
 def test_train_export_evaluate_and_detect_on_a_data_set_mixed_with_the_simulator(tmp_path, data):
