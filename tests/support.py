@@ -53,7 +53,7 @@ class Watcher:
 
     def feed(self, pixels):
         now_ns = START_NS + round(self.frames * self.interval_s * 1e9)
-        message = self.pipeline.step(Frame(pixels, self.frames, now_ns, now_ns), now_ns)
+        message = self.pipeline.step(Frame(pixels, round(self.frames), now_ns, now_ns), now_ns)
         self.pipeline.catch_up()
         self.frames += 1
         return message

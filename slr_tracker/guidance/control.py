@@ -7,7 +7,7 @@ from slr_tracker.guidance.disturbance import DisturbanceFilter
 from slr_tracker.guidance.mount_fit import MountFit
 from slr_tracker.guidance.offsets import OffsetHistory
 from slr_tracker.guidance.optics import Scale
-from slr_tracker.guidance.probe import Probe
+from slr_tracker.guidance.probe import Probe, size_arcsec
 from slr_tracker.guidance.proof import Proof
 from slr_tracker.guidance.watch import GrowthWatch, StepWatch, StuckWatch
 from slr_tracker.messages import Obstacle, Reason, State
@@ -185,6 +185,9 @@ class Controller:
         assert sighting is not None and sighting.scale is not None and self.motion is not None
         scale, motion, error = sighting.scale, self.motion, self.needed_arcsec - self._applied_arcsec
         if self._mount_follows and (self._probe or not self._estimate.on_sky):
+            if not self._probe and abs(error) < size_arcsec(self._estimate, scale) / 3:
+                # So near the aim point there is nothing to follow, and a probe would only take the beam off.
+                return offsets.commanded_arcsec
             self._probe = self._probe or Probe(self._estimate, scale, offsets.commanded_arcsec, error)
             return self._probe.wanted_arcsec(now_s, offsets.settling_s + sighting.exposure_s, interval_s)
 

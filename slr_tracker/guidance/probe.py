@@ -12,11 +12,15 @@ _EVIDENCE = 60.0
 """How much squared signal-to-noise ratio the tracker needs to see where a faint spot has gone."""
 
 
+def size_arcsec(estimate: Estimate, scale: Scale) -> float:
+    """The least move that the tracker cannot take for a change of the spot's shape."""
+    assert estimate.target is not None
+    return 6.5 * math.hypot(0.25 * estimate.width_px, 1.4 * estimate.target.sigma_px) * scale.arcsec_per_px
+
+
 class Probe:
     def __init__(self, estimate: Estimate, scale: Scale, held_arcsec: complex, error_arcsec: complex) -> None:
-        assert estimate.target is not None
-        size_px = 6.5 * math.hypot(0.25 * estimate.width_px, 1.4 * estimate.target.sigma_px)
-        self._step_arcsec = size_px * scale.arcsec_per_px * (error_arcsec / abs(error_arcsec) if error_arcsec else 1)
+        self._step_arcsec = size_arcsec(estimate, scale) * error_arcsec / abs(error_arcsec)
         self._start_arcsec, self._frames = held_arcsec, _EVIDENCE / estimate.usual_snr**2 + 1
         self._tries, self._until_s, self.settled_s = 0, -math.inf, -math.inf
 

@@ -134,13 +134,17 @@ def _trimmed_means(image: np.ndarray, low: float, high: float, tall: int = CELL_
         inner = inner.reshape(rows, tall // 4, 4, columns, wide)[:, :, 1:3].transpose(0, 1, 3, 2, 4)
     cells = inner.swapaxes(1, 2).copy().reshape(rows * columns, -1)
     cells.sort()
+    if np.isnan(cells[:, -1]).any():
+        counts = np.count_nonzero(cells == cells, axis=1, keepdims=True)
+        ranks = np.arange(cells.shape[1]) + 0.5
+        inside = (low * counts <= ranks) & (ranks < high * counts)
+        means = np.where(inside, cells, 0).sum(axis=1, dtype=float) / np.maximum(inside.sum(axis=1), 1)
+        return np.where(4 * counts[:, 0] > cells.shape[1], means, np.nan).astype(np.float32).reshape(rows, columns)
     first = int(low * cells.shape[1])
     kept = cells[:, first : max(round(high * cells.shape[1]), first + 1)]
+    means = kept @ np.full(kept.shape[1], 1 / kept.shape[1], np.float32)
     # Rounding must not lift a flat sky off its level.
-    means = np.minimum(
-        np.maximum(kept @ np.full(kept.shape[1], 1 / kept.shape[1], np.float32), kept[:, 0]), kept[:, -1]
-    )
-    return means.reshape(rows, columns)
+    return np.minimum(np.maximum(means, kept[:, 0]), kept[:, -1]).reshape(rows, columns)
 
 
 def _cells(length_px: int, cell_px: int) -> tuple[int, int, int]:

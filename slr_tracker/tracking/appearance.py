@@ -33,32 +33,32 @@ _BESIDE_BAD = 7.0
 class Appearances:
     def __init__(self, network: Network, sensor: SensorModel) -> None:
         self._network, self._sensor = network, sensor
-        self._stacks: dict[tuple[int, bool], tuple[np.ndarray, float]] = {}
+        self._stacks: dict[int, tuple[np.ndarray, float]] = {}
         """For each faint track the mean of its tiles, and the variance of that."""
 
     def stack(self, track: np.void, image: np.ndarray, corner_px: complex) -> None:
-        snr, key = float(track["snr"]), _key(track)
+        snr = float(track["snr"])
         # Clipped, so that the stars that pass leave no streaks.
         tile = np.minimum(self._frame_tile(track, image, corner_px), 2.5 + snr)
-        mean, variance = self._stacks.get(key, (tile, math.inf))
+        mean, variance = self._stacks.get(track["id"], (tile, math.inf))
         share = min(max(1 / (1 + 1 / variance), (snr / _AMPLE_SNR) ** 2), 1.0)
-        self._stacks[key] = mean + share * (tile - mean), (1 - share) ** 2 * min(variance, 1) + share**2
+        self._stacks[track["id"]] = mean + share * (tile - mean), (1 - share) ** 2 * min(variance, 1) + share**2
 
     def update(
-        self, tracks: np.ndarray, images: list[np.ndarray], corner_px: complex, sources: np.ndarray, target_id: int
+        self, tracks: np.ndarray, image: np.ndarray, corner_px: complex, sources: np.ndarray, target_id: int
     ) -> None:
         """Classify what may be the satellite and is due; with time to spare, also a star, for the listing.
 
-        `images` are the frame with and without its scenery, and `sources` as `Table.footprints` gives them.
+        `image` has its scenery, without which the tip of the beam would look like a spot.
         """
         clear = (tracks["seen_s"] == tracks["time_s"]) & (tracks["frames"] > 1)
         slow = (tracks["explanations"][:, Explanation.SATELLITE] > -4) | (tracks["id"] == target_id)
         _leave_out_dazzled(tracks, clear, slow, sources)
         faint = np.flatnonzero(clear & slow & (tracks["snr"] < _AMPLE_SNR))
         for n in faint[np.argsort(-tracks["odds"][faint], kind="stable")[:_MOST_STACKED]].tolist():
-            self.stack(tracks[n], images[int(tracks["faint"][n])], corner_px)
+            self.stack(tracks[n], image, corner_px)
         alive = set(tracks["id"].tolist())
-        self._stacks = {key: stack for key, stack in self._stacks.items() if key[0] in alive}
+        self._stacks = {key: stack for key, stack in self._stacks.items() if key in alive}
 
         # What is nearly locked is asked about often, and what is plainly something else seldom.
         new, waited = tracks["classified"] == 0, tracks["frames"] - tracks["classified"]
@@ -73,26 +73,26 @@ class Appearances:
         chosen = [n for n in due.tolist() if self._stacked_snr(tracks[n]) > _UNREADABLE_SNR][:_MOST_CLASSIFIED]
         if len(chosen) < 2 and len(others := np.flatnonzero(clear & new & ~slow & (tracks["snr"] > 7))):
             chosen.append(others[tracks["snr"][others].argmax()])
-        tiles = [self._tile(tracks[n], images[int(tracks["faint"][n])], corner_px) for n in chosen]
+        tiles = [self._tile(tracks[n], image, corner_px) for n in chosen]
         classified = classify(self._network, tiles, tracks["width_px"][chosen].tolist())
         for n, tile, found in zip(chosen, tiles, classified, strict=True):
             track = tracks[n]
             # Its looks at one track are not independent, so they are averaged and not summed.
             share = 1 if new[n] or stale[n] else max(2 / track["frames"], 0.3)
-            track["appearance"] += share * (self._evidence(track, found, images[0], corner_px) - track["appearance"])
+            track["appearance"] += share * (self._evidence(track, found, image, corner_px) - track["appearance"])
             track["smoothness"] = self._smoothness(track, tile)
             track["point"], track["trail"], track["box_px"], track["classified"] = *found, track["frames"]
 
     def _stacked_snr(self, track: np.void) -> float:
-        return track["snr"] / math.sqrt(self._stacks.get(_key(track), (None, 1.0))[1])
+        return track["snr"] / math.sqrt(self._stacks.get(track["id"], (None, 1.0))[1])
 
     def _frame_tile(self, track: np.void, image: np.ndarray, corner_px: complex) -> np.ndarray:
         return spot_tile(image, track["place_px"] - corner_px, track["width_px"], self._network.tile_px)
 
     def _tile(self, track: np.void, image: np.ndarray, corner_px: complex) -> np.ndarray:
-        if track["snr"] >= _AMPLE_SNR or _key(track) not in self._stacks:
+        if track["snr"] >= _AMPLE_SNR or track["id"] not in self._stacks:
             return self._frame_tile(track, image, corner_px)
-        mean, variance = self._stacks[_key(track)]
+        mean, variance = self._stacks[track["id"]]
         # What is fixed on the sensor does not average out.
         return mean / np.float32(max(math.sqrt(variance), spread(np.diff(mean)) / math.sqrt(2)))
 
@@ -116,10 +116,6 @@ class Appearances:
         ratio = min(ratio, (max(width_px - _WARM_PX, 0) / _WARM_SPREAD_PX) ** 2 / 2)
         beside = bad[window_around(bad.shape, track["place_px"].real, track["place_px"].imag, 3)].any()
         return ratio - _BESIDE_BAD * beside * min(_READABLE_SNR / track["snr"], 1) ** 2
-
-
-def _key(track: np.void) -> tuple[int, bool]:
-    return track["id"], track["faint"]
 
 
 def spot_logit(found: Classification, width_px: float) -> float:

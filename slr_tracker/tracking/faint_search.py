@@ -9,6 +9,7 @@ import numpy as np
 
 from slr_tracker.detection.blobs import BLOB, Octave
 from slr_tracker.detection.stack import Proposal, Stack
+from slr_tracker.imaging.sensor import SensorModel
 from slr_tracker.imaging.tiles import window_around
 from slr_tracker.tracking.appearance import Appearances
 from slr_tracker.tracking.explain import explain, remember
@@ -30,13 +31,14 @@ class _Stored(NamedTuple):
 
 
 class FaintSearch:
-    def __init__(self, corner_px: complex, width_px: float) -> None:
+    def __init__(self, corner_px: complex, width_px: float, sensor: SensorModel) -> None:
         """For one window of the frames."""
-        self._corner_px, self.stack = corner_px, Stack(width_px)
+        self._corner_px, self.stack, self._sensor = corner_px, Stack(width_px), sensor
         self._stored: deque[_Stored] = deque(maxlen=_STORED_FRAMES[1])
         self._tried: list[tuple[float, complex]] = []
 
     def add(self, image: np.ndarray, halved: Octave, now: Circumstances, sources: np.ndarray) -> list[Proposal]:
+        """`halved` is without scenery."""
         self._stored.append(_Stored(cv2.multiply(image, (_LEVELS,), dtype=cv2.CV_8S), now, sources))
         if len(self._stored) > max(_STORED_FRAMES[0], _STORED_PX / image.size):
             self._stored.popleft()
@@ -86,7 +88,9 @@ class FaintSearch:
             window = window_around(levels.shape, place_px.real, place_px.imag, 32 + round(10 * self.stack.width_px))
             image = levels[window] * np.float32(1 / _LEVELS)
             corner_px = self._corner_px + complex(window[1].start, window[0].start)
-            advance(track, image, image, corner_px, now, sources)
+            top, left = round(corner_px.imag), round(corner_px.real)
+            bare = self._sensor.scenery.remove(image, np.s_[top : top + len(image), left : left + image.shape[1]])
+            advance(track, image, bare, corner_px, now, sources)
             remember(track, now)
             if track["seen_s"][0] == now.time_s < self._stored[-1].now.time_s:
                 appearances.stack(track[0], image, corner_px)

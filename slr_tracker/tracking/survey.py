@@ -134,11 +134,11 @@ class Survey:
         if resting or (self._faint and not 0.7 < self._faint.stack.width_px / width_px < 1.4):
             self._faint = None
         if not resting:
-            self._faint = self._faint or FaintSearch(corner_px, width_px)
+            self._faint = self._faint or FaintSearch(corner_px, width_px, self.sensor)
             halved = octaves[1] if bare is image else filter_octaves(binned(bare), 1)[0]
-            self._faint.take_up(self._faint.add(bare, halved, now, sources), table, self._appearances)
+            self._faint.take_up(self._faint.add(image, halved, now, sources), table, self._appearances)
         explain(table.tracks, now)
-        self._appearances.update(table.tracks, [image, bare], corner_px, sources, target_id)
+        self._appearances.update(table.tracks, image, corner_px, sources, target_id)
         explain(table.tracks, now)
         table.prune(now, coast_s, target_id)
         self._learn_width(image, corner_px)

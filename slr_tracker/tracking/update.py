@@ -16,7 +16,6 @@ from slr_tracker.tracking.track import (
     FIRST_SPEEDS,
     ON_SENSOR,
     ON_SKY,
-    UNVOUCHED,
     WITH_STARS,
     Circumstances,
     Explanation,
@@ -238,9 +237,6 @@ def _learn_spot(track: np.void, found: Finding, chance: float, is_star: bool, no
     odd = ((found.snr - usual) ** 2 - 1) / (max(usual, (usual + found.snr) / 2) ** 2 + 4)
     track["flicker"] = min(max(track["flicker"] + chance * max(first, 0.05) * (odd - track["flicker"]), 0.02), 1.0)
     track["snr"] = max(usual + chance * max(first, min(0.025 * usual, 0.3)) * (found.snr - usual), FAINTEST_SNR)
-    if track["faint"] and track["snr"] > 1.5 * BLOB_SNR:
-        # What is left of changing scenery looks like a spot only without that scenery.
-        track["faint"], track["classified"], track["appearance"] = False, 0, UNVOUCHED
     if is_star and abs(now.drift_px_s) * now.exposure_s > 2 * (now.width_px or track["across_px"]):
         track["trail_px"], track["across_px"] = now.drift_px_s * now.exposure_s, now.width_px or track["across_px"]
         return

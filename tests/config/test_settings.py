@@ -1,12 +1,15 @@
 import re
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 
 from docs.reference import reference
 from slr_tracker.config.file import load_settings, saving
 from slr_tracker.config.first import first_configuration
 from slr_tracker.errors import Refusal
+from slr_tracker.runtime.assemble import load_sensor
 
 ROOT = Path(__file__).parents[2]
 CLEAN = '# 20 °C\n[optics]\naim_px = [111.5, 79]  # the tip\n\n[source]\nkind = "folder"\npath = "frames"\n'
@@ -92,3 +95,19 @@ def test_a_failed_change_leaves_the_file_as_it_was(tmp_path):
 def test_a_bad_file_names_the_key_and_what_would_be_right(tmp_path, text, named):
     with pytest.raises(Refusal, match=f"station.toml: .*{named}"):
         load_settings(written(tmp_path, text))
+
+
+@pytest.mark.parametrize("mask", ["[[0, 1, 20, 30]]", "[0, 1, 20, 30]", "[[0.0, 1.0, 20.0, 30.0]]"])
+def test_a_mask_of_rectangles(tmp_path, mask):
+    assert load_settings(written(tmp_path, f"camera.mask = {mask}")).camera.mask == ((0, 1, 20, 30),)
+
+
+@pytest.mark.parametrize("mask", ["[[0, 1, 20]]", "[[30, 1, 20, 40]]", "true", '[["a", 1, 2, 3]]', "[[0, 0, inf, 9]]"])
+def test_a_wrong_mask_is_explained(tmp_path, mask):
+    with pytest.raises(Refusal, match=r"camera.mask: .*left, top, right, bottom"):
+        load_settings(written(tmp_path, f"camera.mask = {mask}"))
+
+
+def test_a_mask_picture_is_found_beside_the_settings(tmp_path):
+    cv2.imwrite(str(tmp_path / "mask.png"), np.array([[0, 255], [0, 0]], np.uint8))
+    assert load_sensor(load_settings(written(tmp_path, 'camera.mask = "mask.png"'))).mask.tolist() == [[0, 1], [0, 0]]

@@ -50,6 +50,29 @@ def test_defects_are_learnt_and_a_still_satellite_is_not(rng):
     assert not mask[:, :45].any()
 
 
+def test_a_fixed_pattern_is_learnt_and_a_still_satellite_is_not(rng):
+    sensor, pattern = SensorModel((80, 96), SensorCorrections(), ()), 5 * rng.exponential(1, (80, 96))
+    for _ in range(60):
+        cleaned = sensor.clean(spot((80, 96), 30, 40, 80, rng) + pattern, WHOLE)
+        sensor.learn(cleaned, WHOLE, None, 1.6)
+    assert cleaned.noise_adu < 1.1 and cleaned.image[:, 60:].std() < 1.1
+    assert cleaned.image[39:42, 29:32].mean() > 0.6 * spot((80, 96), 30, 40, 80, rng)[39:42, 29:32].mean()
+
+
+@pytest.mark.parametrize("lit", [np.s_[20:-20, 20:-20], np.s_[50:110, 90:150]], ids=["border", "subframe"])
+def test_zeros_around_the_picture_are_no_sky(rng, lit):
+    pixels = np.zeros((160, 224), np.uint16)
+    pixels[lit] = rng.normal(300, 10, pixels[lit].shape)
+    image = whiten(pixels).image
+    assert image[lit].std() == pytest.approx(1, abs=0.07) and np.count_nonzero(image) == image[lit].size
+
+
+def test_unsigned_pixels_stored_as_signed_are_unwrapped(rng):
+    pixels = (300 + 10 * spot((60, 80), 40, 30, 17000, rng)).astype(np.uint16)
+    assert pixels.max() > 2**15
+    assert whiten(pixels.view(np.int16)).image == pytest.approx(whiten(pixels).image, abs=1e-3)
+
+
 def test_banding_is_removed_only_where_there_is_some(rng):
     clean = spot((64, 200), 100, 30, 10, rng)
     untouched, banded = clean.copy(), (clean + 0.6 * rng.standard_normal((64, 1))).astype(np.float32)

@@ -144,3 +144,13 @@ def test_a_folder_of_nights_is_read_night_by_night(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert [path.name for path in frame_files(tmp_path)] == ["2.fits", "10.fits", "1.fits"]
+
+
+def test_seconds_written_as_sixty_are_the_next_minute(tmp_path):
+    content = fits_bytes(PIXELS, **{"DATE-OBS": "2026-12-31T23:59:60.000"})
+    assert iso_time(read(tmp_path, content)[0].stamp_ns) == "2027-01-01T00:00:00.000000Z"
+
+
+def test_an_exposure_with_a_comma_and_no_quotes(tmp_path):
+    content = fits_bytes(PIXELS, EXPTIME=987).replace(b"987", b"0,2", 1)
+    assert read(tmp_path, content)[0].exposure_s == 0.2

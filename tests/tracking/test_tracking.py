@@ -6,11 +6,13 @@ import pytest
 
 from slr_tracker import commands
 from slr_tracker.simulation.camera import Sensor
+from slr_tracker.simulation.oddities import ODDITIES, Plan, with_oddities
 from slr_tracker.simulation.optics import Psf
-from slr_tracker.simulation.scene import Renderer, Satellite
+from slr_tracker.simulation.scene import Jump, Renderer, Satellite
 from slr_tracker.simulation.sky import Cloud, Laser, Stars
+from slr_tracker.simulation.station import plain_scene
 from slr_tracker.simulation.variety import random_pass
-from tests.support import Watcher, sky
+from tests.support import AIM_PX, SCALE, Watcher, closed_loop, rms, sky
 
 BRIGHT_STARS = Stars(500, 8)
 
@@ -46,6 +48,91 @@ def test_a_sky_without_a_satellite_gives_no_lock(seed):
     assert set(states(Watcher(scene, seed=seed).run(50)[0])) == {"searching"}
 
 
+def test_noise_alone_reaches_each_score_no_more_often_than_the_stated_rate(rng):
+    """Through the real search, at scores so low that they can be counted. A rate of e^-s an hour is promised."""
+    watcher, best, frames = Watcher(sky(0)), {}, 1500
+    for _ in range(frames):
+        assert watcher.feed(rng.normal(300, 10, (96, 128)).astype(np.uint16)).target is None
+        tracks = watcher.pipeline.tracker.survey.table.tracks
+        best |= zip(tracks["id"].tolist(), tracks["best_score"].tolist(), strict=True)
+    scores, hours = np.array(list(best.values())), frames * 0.1 / 3600
+    assert (scores > -10).any()
+    for score in (-10, -7, -4, 0):
+        assert (scores > score).sum() <= hours * math.exp(-score)
+
+
+def odd_sky(name, snr, seed, frames):
+    scene = sky(snr, (1.0, -0.7), stars=Stars(400, 4))
+    return with_oddities(scene, np.random.default_rng([seed, 5]), Plan(0.1, frames), [name])
+
+
+@pytest.mark.parametrize("name", ODDITIES)
+def test_each_oddity_leaves_the_satellite_held(name):
+    for seed in range(2):
+        messages, misses_px = Watcher(odd_sky(name, 40, seed, 50), seed=seed).run(50)
+        assert np.mean(misses_px[25:] < 3) >= 0.9 and misses_px[np.array(states(messages)) == "locked"].max() < 3
+
+
+@pytest.mark.parametrize("name", ODDITIES)
+def test_no_oddity_is_taken_for_a_satellite(name):
+    assert set(states(Watcher(odd_sky(name, 0, 3, 70), seed=3).run(70)[0])) == {"searching"}
+
+
+@pytest.mark.parametrize("psf", [Psf.gaussian(1.6), Psf.moffat(9), Psf.gaussian(30)], ids=str)
+def test_a_lone_bright_spot_that_stays_put_is_locked_at_once(psf):
+    scene = sky(400, (0, 0), psf=psf, stars=Stars(0), sensor=Sensor(hot_share=0), shape=(160, 200))
+    assert Watcher(scene).run(12)[1][5:].max() < 1
+
+
+@pytest.mark.parametrize("interval_s", [0.005, 1.0, 180.0])
+def test_any_cadence_uneven_too(rng, interval_s):
+    stars = Stars(600, 8, (6 / interval_s, 2 / interval_s))
+    watcher, misses_px = (
+        Watcher(sky(12, (0.1 / interval_s, 0), stars=stars, exposure_s=0.4 * interval_s), interval_s),
+        [],
+    )
+    for _ in range(40):
+        watcher.frames += rng.choice([0, 0.37, 2])
+        misses_px += watcher.run(1)[1].tolist()
+    assert np.mean(np.array(misses_px[12:]) < 1.5) > 0.85 and np.nanmax(misses_px) < 3
+
+
+def test_a_satellite_at_snr_one_is_held():
+    misses_px = Watcher(sky(1.05, (0.4, 0.3), sensor=Sensor(hot_share=0))).run(300)[1]
+    assert np.mean(misses_px[220:] < 3) > 0.9 and np.nanmax(misses_px) < 5
+
+
+def test_a_faint_stack_survives_a_shaking_mount():
+    misses_px = Watcher(sky(2.5, seeing_px=1.5, stars=Stars(500, 20, (30, 10)))).run(130)[1]
+    assert np.mean(misses_px[70:] < 3) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_jumps_make_no_still_star_a_satellite(seed):
+    jumps = tuple(Jump(time_s, (7.0 * (-1) ** n, 3.0)) for n, time_s in enumerate((0.35, 2.0, 2.1, 4.0)))
+    scene = sky(0, stars=Stars(1500, 5, (0, 0)), seeing_px=0.6, jumps=jumps)
+    assert set(states(Watcher(scene, seed=seed).run(60)[0])) == {"searching"}
+
+
+@pytest.mark.parametrize("brightness", [2, 6, 20])
+@pytest.mark.parametrize("gap_px", [3, 5])
+def test_a_target_that_fades_beside_the_beam_does_not_slide_on_to_it(brightness, gap_px):
+    """Judged by where the mount points."""
+    ours = Satellite((0, 0), snr=25, light_curve=lambda time_s: np.interp(time_s, (3, 7), (1, 0)))
+    laser = Laser((AIM_PX.real, AIM_PX.imag + gap_px), 1.6, 0.06, brightness, fade_px=1)
+    scene = replace(plain_scene(shape=(112, 144)), satellites=(ours,), laser=laser)
+    loop = closed_loop(lambda time_s: SCALE.to_sky(-16j), scene=scene)
+    assert rms(loop.run(3)[-10:]) < 1
+    moments = loop.run(12)
+    assert max(abs(moment.error_arcsec) for moment in moments) < 2.5 and not moments[-1].message.valid
+
+
+def test_a_mask_hides_what_it_covers():
+    scene = sky(satellites=(Satellite((50, 60), snr=15), Satellite((110, 50), snr=30)))
+    assert Watcher(scene).run(15)[0][-1].target is None
+    assert Watcher(scene, camera={"mask": [[95, 0, 159, 119]]}).run(15)[1][-1] < 1
+
+
 def test_the_uncertainty_is_honest_and_grows_while_coasting():
     watcher = Watcher(sky(satellites=(Satellite((80, 60), (1, 1), 9, lambda time_s: time_s < 12),), seeing_px=0.3))
     messages, misses_px = watcher.run(120)
@@ -54,6 +141,7 @@ def test_the_uncertainty_is_honest_and_grows_while_coasting():
     assert 0.75 < np.sqrt(np.mean((misses_px[locked] / claimed_px) ** 2) / 2) < 1.3
     messages, _ = watcher.run(60)
     assert set(states(messages[1:49])) == {"coasting"} and states(messages)[-1] == "searching"
+    assert [message.target.age_s for message in messages[:3]] == pytest.approx([0.1, 0.2, 0.3])
     assert (np.diff([message.target.sigma_px for message in messages[1:49]]) > 0).all()
 
 
