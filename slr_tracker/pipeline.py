@@ -120,6 +120,8 @@ class Pipeline:
         # While the mount drops the offset of the pass before, the error grows through no fault of the calibration.
         guiding &= sighting.time_s > steering.cleared_s + 2 * self.offsets.settling_s
         limited, largest_arcsec = self._decision.limited == "total", self.settings.guidance.largest_step_arcsec
+        if guiding and (start_arcsec := self.controller.abandoned_arcsec(self.estimate)) is not None:
+            steering.go_to(start_arcsec)
         if alarm := self.controller.observe(self.estimate, self.clock.interval_s, guiding, limited, largest_arcsec):
             if alarm.reason is Reason.STEP:
                 steering.hold(alarm)

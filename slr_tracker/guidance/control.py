@@ -97,6 +97,10 @@ class Controller:
         """Whether the picture has been seen to follow the mount, and the target to be on the sky."""
         return all(self.proof.proven) and self._probe is None
 
+    def abandoned_arcsec(self, estimate: Estimate) -> complex | None:
+        """Where to go back to, if this estimate says that the spot being probed is no longer the target."""
+        return self._probe.start_arcsec if self._probe and estimate.track != self._estimate.track else None
+
     def _learn_motion(self, estimate: Estimate, interval_s: float) -> Measurement | None:
         """Returns the frame's measurement, mount-compensated."""
         assert self._sighting is not None
@@ -189,7 +193,8 @@ class Controller:
                 # So near the aim point there is nothing to follow, and a probe would only take the beam off.
                 return offsets.commanded_arcsec
             self._probe = self._probe or Probe(self._estimate, scale, offsets.commanded_arcsec, error)
-            return self._probe.wanted_arcsec(now_s, offsets.settling_s + sighting.exposure_s, interval_s)
+            shows = self._estimate.measurement is not None
+            return self._probe.wanted_arcsec(now_s, offsets.settling_s + sighting.exposure_s, interval_s, shows)
 
         def needed(ahead_s: float) -> complex:
             place_px = motion.forecast.at(self._extend_until_s + now_s + ahead_s - sighting.time_s)[0]

@@ -6,7 +6,7 @@ from slr_tracker.guidance.optics import Scale
 from slr_tracker.tracking.view import Estimate
 
 _LARGEST_ARCSEC, _MOST_TRIES = 16.0, 3
-"""A move that shows nothing is doubled, since play in the gears may have taken it up."""
+"""A move that a spot in plain view does not answer is doubled, since play in the gears may have taken it up."""
 _SLOW_MOUNT_S = 0.6
 _EVIDENCE = 60.0
 """How much squared signal-to-noise ratio the tracker needs to see where a faint spot has gone."""
@@ -21,7 +21,7 @@ def size_arcsec(estimate: Estimate, scale: Scale) -> float:
 class Probe:
     def __init__(self, estimate: Estimate, scale: Scale, held_arcsec: complex, error_arcsec: complex) -> None:
         self._step_arcsec = size_arcsec(estimate, scale) * error_arcsec / abs(error_arcsec)
-        self._start_arcsec, self._frames = held_arcsec, _EVIDENCE / estimate.usual_snr**2 + 1
+        self.start_arcsec, self._frames = held_arcsec, _EVIDENCE / estimate.usual_snr**2 + 1
         self._tries, self._until_s, self.settled_s = 0, -math.inf, -math.inf
 
     def untried_arcsec(self, time_s: float) -> float:
@@ -32,9 +32,9 @@ class Probe:
     def _is_last(self) -> bool:
         return self._tries == _MOST_TRIES or 2 * abs(self._step_arcsec) > _LARGEST_ARCSEC
 
-    def wanted_arcsec(self, now_s: float, settling_s: float, interval_s: float) -> complex:
-        if now_s >= self._until_s and not (self._tries and self._is_last):
+    def wanted_arcsec(self, now_s: float, settling_s: float, interval_s: float, shows: bool) -> complex:
+        if not self._tries or (now_s >= self._until_s and shows and not self._is_last):
             self._step_arcsec *= 2 if self._tries else 1
             self._tries, self.settled_s = self._tries + 1, now_s + settling_s
             self._until_s = self.settled_s + _SLOW_MOUNT_S + self._frames * interval_s
-        return self._start_arcsec + self._step_arcsec
+        return self.start_arcsec + self._step_arcsec

@@ -236,7 +236,7 @@ def _learn_spot(track: np.void, found: Finding, chance: float, is_star: bool, no
     chance /= noise if usual < 200 else 1.0
     odd = ((found.snr - usual) ** 2 - 1) / (max(usual, (usual + found.snr) / 2) ** 2 + 4)
     track["flicker"] = min(max(track["flicker"] + chance * max(first, 0.05) * (odd - track["flicker"]), 0.02), 1.0)
-    track["snr"] = max(usual + chance * max(first, min(0.025 * usual, 0.3)) * (found.snr - usual), FAINTEST_SNR)
+    track["snr"] = max(usual + chance * max(first, min(0.022 * usual**1.5, 0.3)) * (found.snr - usual), FAINTEST_SNR)
     if is_star and abs(now.drift_px_s) * now.exposure_s > 2 * (now.width_px or track["across_px"]):
         track["trail_px"], track["across_px"] = now.drift_px_s * now.exposure_s, now.width_px or track["across_px"]
         return

@@ -98,10 +98,10 @@ def test_a_spot_on_the_sensor_is_probed_and_never_followed():
     loop = closed_loop(scene=replace(plain_scene(shape=(112, 144)), satellites=()))
     Psf.gaussian(3.7).draw(loop.station.renderer.camera.dark_e, 100.2, 70.4, 2000)
     moments = loop.run(20)
-    assert {m.message.limited for m in moments if m.message.valid} <= {"unproven", "rate"}
+    assert {m.message.limited for m in moments if m.message.valid and m.message.target} <= {"unproven", "rate"}
     assert max(abs(m.message.offset_arcsec) for m in moments) < 16
     assert not any(m.message.valid or m.message.target for m in moments if m.time_s > 5)
-    assert "did not answer" in moments[-1].message.obstacle.detail
+    assert loop.station.mount.goal_arcsec == 0 and "did not answer" in moments[-1].message.obstacle.detail
 
 
 def test_play_in_the_gears_does_not_make_a_still_satellite_part_of_the_sensor():
