@@ -47,16 +47,20 @@ def _check_matrix(matrix: "tuple[Pair, Pair]") -> "tuple[Pair, Pair]":
 
 
 def _check_mask(mask: Any) -> Any:
-    if isinstance(mask, str):
+    if isinstance(mask, str) and mask.strip() and mask.isprintable():
         return mask
-    rectangles = [mask] if isinstance(mask, list | tuple) and mask and isinstance(mask[0], int | float) else mask
+    single = isinstance(mask, str) or (isinstance(mask, list | tuple) and mask and isinstance(mask[0], int | float))
+    rectangles = [mask] if single else mask
     try:
         checked = tuple((left, top, right, bottom) for left, top, right, bottom in rectangles)
-        if all(0 <= left <= right and 0 <= top <= bottom for left, top, right, bottom in checked):
+        if all(0 <= left <= right <= 1e6 and 0 <= top <= bottom <= 1e6 for left, top, right, bottom in checked):
             return tuple(tuple(round(edge) for edge in rectangle) for rectangle in checked)
     except (TypeError, ValueError, OverflowError):
         pass
-    raise ValueError("should be a picture's path, or rectangles [left, top, right, bottom] such as [[0, 0, 199, 23]]")
+    raise ValueError(
+        "should be a picture's path, or rectangles [left, top, right, bottom] such as [[0, 0, 199, 23]], "
+        "with 0 <= left <= right and 0 <= top <= bottom"
+    )
 
 
 Number = Annotated[float, Strict()]

@@ -17,7 +17,7 @@ class Scenery:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self._light = np.zeros(shape, np.float32)
         self._where: Window | None = None
-        self._looks = np.zeros((0, 0), np.uint8)
+        self._looks: np.ndarray = np.zeros((0, 0), np.uint8)
         """For each patch, how many times running it has been found lit."""
 
     def learn(self, mean: np.ndarray, newest: np.ndarray, window: Window, noise_share: float) -> None:

@@ -94,7 +94,8 @@ class SensorModel:
         kept = self._mean[spared].copy() if spared else None
         share = 1 / min(self._frames, _MEMORY_FRAMES)
         self._noise_share = math.hypot((1 - share) * self._noise_share, share)
-        _blend(frame.counts, mean, share, (_FIRST_STEP if share == 1 else _LARGEST_STEP) * roughness_adu)
+        most_adu = (_FIRST_STEP if share == 1 else _LARGEST_STEP) * roughness_adu
+        _blend(frame.counts, self._mean, window[0].start, window[1].start, share, most_adu)
         if kept is not None:
             self._mean[spared] = kept
         if not due:
@@ -128,7 +129,10 @@ def _roughness(counts: np.ndarray) -> float:
 
 def _without_objects(mean: np.ndarray, bad: np.ndarray, noise_adu: float) -> np.ndarray:
     """Where a still object stands out of the pattern, only the sharp part of the mean is the sensor's."""
-    smooth = cv2.medianBlur(np.ascontiguousarray(mean), 3)
+    # Each column has an offset of its own, which blurring would not average away.
+    columns = np.median(mean[:: max(len(mean) // 128, 1)], axis=0)
+    mean = mean - columns
+    smooth = cv2.medianBlur(mean, 3)
     sharp = mean - smooth
     sharp = np.where(bad, sharp, sharp.clip(-3 * noise_adu, 3 * noise_adu))
     share = np.zeros_like(sharp)
@@ -137,12 +141,13 @@ def _without_objects(mean: np.ndarray, bad: np.ndarray, noise_adu: float) -> np.
         level = cv2.blur(blurred.clip(-3 * noise_adu, 3 * noise_adu), (round(12 * width_px),) * 2)
         found = (blurred - level > _OBJECT_SIGMAS * spread(blurred - level)).astype(np.float32)
         share = np.maximum(share, cv2.GaussianBlur(found, (0, 0), 1.5 * width_px))
-    return mean + np.minimum(10 * share, 1) * (sharp - mean)
+    return columns + mean + np.minimum(10 * share, 1) * (sharp - mean)
 
 
 @njit(cache=True, fastmath=True)
-def _blend(counts: np.ndarray, mean: np.ndarray, share: float, most: float) -> None:
-    for y in range(len(mean)):
-        new, old = counts[y], mean[y]
+def _blend(counts: np.ndarray, mean: np.ndarray, top: int, left: int, share: float, most: float) -> None:
+    """Given the whole mean, since a window of it is another kind of array and would be compiled for in mid-pass."""
+    for y in range(len(counts)):
+        new, old = counts[y], mean[top + y][left:]
         for x in range(len(new)):
             old[x] += np.float32(share) * min(new[x] - old[x], np.float32(most) + 3 * abs(old[x]))

@@ -64,7 +64,9 @@ def advance(
                 near[count]["place_px"] -= corner_px
                 count += 1
         # A star that is where the others say needs no second opinion, and most tracks are such stars.
-        if is_star:
+        # But a wide spot that stands still keeps up with them for some frames, within its own width.
+        keeps_up = now.slowest_px_s < abs(now.drift_px_s) < spot.width_px / now.interval_s
+        if is_star and not (keeps_up and track["explanations"][0] > -4):
             found = _weigh(track, WITH_STARS, image, corner_px, spot, near[:count], now)
             if found.log_ratio > (-2 if count else 0):
                 track["weights"][:] = _SWITCH - 1

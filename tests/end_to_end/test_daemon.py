@@ -171,7 +171,8 @@ def test_kill_9_while_the_mount_holds_40_arcseconds(tmp_path):
         restarted = rig.start().next_message(state="locked")
         assert (restarted["mode"], restarted["pass_id"], restarted["target_id"]) == ("watch", 2, "ajisai")
         rig.call("POST", "/guidance/arm")
-        rig.next_message(valid=True, limited=None)
+        rig.next_message(valid=True)
+        time.sleep(2)
         assert all(abs(m["offset_arcsec"]["axis1"] - 40) < 2 for m in rig.messages[seen:] if m["valid"])
 
         rig.kill()
