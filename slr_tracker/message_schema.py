@@ -71,8 +71,8 @@ FIELDS: dict[str, tuple[Json, str]] = {
     ),
     "limited": (
         _or_null({"type": "string"}),
-        "What held the offset back: `total`, `rate`, `unproven` (the picture has not yet been seen to follow) or "
-        "`null`.",
+        "What held the offset back: `total`, `rate`, `unproven` (the picture has not yet been seen to follow, or the "
+        "spot to be on the sky) or `null`.",
     ),
 }
 

@@ -102,7 +102,10 @@ def test_a_mask_of_rectangles(tmp_path, mask):
     assert load_settings(written(tmp_path, f"camera.mask = {mask}")).camera.mask == ((0, 1, 20, 30),)
 
 
-@pytest.mark.parametrize("mask", ["[[0, 1, 20]]", "[[30, 1, 20, 40]]", "true", '[["a", 1, 2, 3]]', "[[0, 0, inf, 9]]"])
+@pytest.mark.parametrize(
+    "mask",
+    ["[[0, 1, 20]]", "[[30, 1, 20, 40]]", "true", '[["a", 1, 2, 3]]', "[[0, 0, inf, 9]]", "[[0, 0, 1e12, 9]]", '""'],
+)
 def test_a_wrong_mask_is_explained(tmp_path, mask):
     with pytest.raises(Refusal, match=r"camera.mask: .*left, top, right, bottom"):
         load_settings(written(tmp_path, f"camera.mask = {mask}"))

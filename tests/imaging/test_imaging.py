@@ -50,8 +50,10 @@ def test_defects_are_learnt_and_a_still_satellite_is_not(rng):
     assert not mask[:, :45].any()
 
 
-def test_a_fixed_pattern_is_learnt_and_a_still_satellite_is_not(rng):
+@pytest.mark.parametrize("columns_adu", [0, 8])
+def test_a_fixed_pattern_is_learnt_and_a_still_satellite_is_not(rng, columns_adu):
     sensor, pattern = SensorModel((80, 96), SensorCorrections(), ()), 5 * rng.exponential(1, (80, 96))
+    pattern += rng.normal(0, columns_adu, 96)
     for _ in range(60):
         cleaned = sensor.clean(spot((80, 96), 30, 40, 80, rng) + pattern, WHOLE)
         sensor.learn(cleaned, WHOLE, None, 1.6)
