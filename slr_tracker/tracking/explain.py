@@ -18,6 +18,10 @@ _FIXED, _FIXED_NEIGHBOUR, _NEIGHBOURS_PX = -4.0, 3.0, 30.0
 Text, glow and the beam come in many pieces, so each shapeless neighbour makes one more piece likelier."""
 _WARM_SPOTS = 0.05
 """How many such spots over SNR 1 escape the sensor's model for each bad pixel that it knows."""
+_HOP = 0.03
+"""The chance that a track seems to move because it has gone from some warm pixels to others."""
+_SMEARED, _SMEAR_PX = 1.4, 0.8
+"""The excess of noise that shows a camera to smear its pixels, and their width for each unit of it."""
 _SHAPELESS = -5.0
 """Slow things on the sky that are no spot, such as cloud."""
 _FAST = (0.0, -3.0)
@@ -112,14 +116,16 @@ def explain(tracks: np.ndarray, now: Circumstances) -> None:
         likelihoods[0] = math.log(slow)
         likelihoods[1] = _STARS - abs(gone_px - drifted_px) ** 2 / (2 * variance_px2) if has_stars else -np.inf
         # Warm pixels side by side make a narrow spot, which the network cannot tell from a sharp satellite.
-        warm = _WARM_SPOTS * now.bad_pixels / track["snr"] ** 2 * math.exp(-track["smoothness"])
+        # Compression and demosaicing smear them as they smear the noise, and then only a wider spot is none of them.
+        smoothness = track["smoothness"]
+        if now.excess > _SMEARED:
+            smoothness = min(smoothness, (max(width_px - min(now.excess, 2) * _SMEAR_PX, 0) / _WIDTH_ERROR) ** 2 / 2)
+        warm = _WARM_SPOTS * now.bad_pixels / track["snr"] ** 2 * math.exp(-smoothness)
         crowd = 1.0
         for piece_px in pieces_px[: len(pieces_px) * (slow > 1e-3)]:
             crowd += _FIXED_NEIGHBOUR * (0 < abs(piece_px - track["place_px"]) < _NEIGHBOURS_PX + 3 * width_px)
-        fixed = crowd * math.exp(_FIXED - appearance) + warm
-        likelihoods[2] = (
-            math.log(fixed) + track["stayed"] * (track["moved"] < ON_SKY) - max(track["moved"] - _ANYWHERE, 0)
-        )
+        still = math.exp(track["stayed"] * (track["moved"] < ON_SKY) - max(track["moved"] - _ANYWHERE, 0))
+        likelihoods[2] = math.log(crowd * math.exp(_FIXED - appearance) * still + warm * max(still, _HOP))
         others = math.exp(_BYSTANDER if track["bystander"] else _OTHER_SATELLITES)
         likelihoods[3] = math.log(fast + slow * (crowd * math.exp(_SHAPELESS - appearance) + others))
         likelihoods[4] = -track["score"]
