@@ -12,6 +12,7 @@ REACH_PX = 10.0
 """How near to an object the operator must point."""
 _WIDEST_REACH_PX = 30.0
 _EXTEND_S = 5.0
+_OUTDONE = 3.0
 _UNCLASSIFIED = 3.0
 """A rival that the network has not seen yet is given the benefit of the doubt, in log odds."""
 
@@ -30,12 +31,15 @@ def lock_threshold(false_locks_per_hour: float) -> float:
     return max(-math.log(false_locks_per_hour), 0.5)
 
 
-def is_refuted(track: np.void, threshold: float, picked: bool) -> bool:
+def is_refuted(track: np.void, tracks: np.ndarray, threshold: float, picked: bool) -> bool:
     """The other end of the sequential test. Speed alone refutes nothing, since a hand on the paddle also gives that."""
     satellite, star, fixed, _, noise = track["explanations"].tolist()
     if picked:
         return bool(fixed > threshold and track["stayed"] > threshold)
-    return bool(max(star, fixed, noise, -track["appearance"]) > threshold)
+    # Only one is our satellite, so a sure rival counts against a target that has become doubtful.
+    rival = tracks["odds"][tracks["visible"]].max(initial=-math.inf)
+    outdone = rival > threshold and rival - track["odds"] > _OUTDONE
+    return bool(outdone or max(star, fixed, noise, -track["appearance"]) > threshold)
 
 
 def spots(tracks: np.ndarray) -> np.ndarray:

@@ -13,9 +13,9 @@ from slr_tracker.tracking.track import ON_SKY, UNVOUCHED, Circumstances
 
 # Priors: the logarithm of how many there are of a kind for each satellite, among the things that come into question.
 _STARS = 5.0
-_FIXED, _FIXED_NEIGHBOUR, _NEIGHBOURS_PX = -4.0, 3.0, 30.0
+_FIXED, _FIXED_NEIGHBOUR, _NEIGHBOURS_PX, _NEIGHBOURS_WIDTHS = -4.0, 3.0, 30.0, 15.0
 """This one is low, since a spot that has not moved is probed before it is followed.
-Text, glow and the beam come in many pieces, so each shapeless neighbour makes one more piece likelier."""
+Text, cloud and the beam come in many pieces, so each shapeless neighbour makes one more piece likelier."""
 _WARM_SPOTS = 0.05
 """How many such spots over SNR 1 escape the sensor's model for each bad pixel that it knows."""
 _HOP = 0.03
@@ -37,6 +37,8 @@ _SHAPE_WIDTHS, _SHAPE_PX = 0.25, 0.4
 _STAR_WIDTHS, _STAR_SHARE = 0.4, 0.05
 """The same for a star against the others, and what distortion and a turning field add for each pixel of drift."""
 _WIDTH_ERROR, _WIDTH_SPREAD, _BLOOMING = 0.2, 0.13, 0.2
+_CLOUD_PX, _CLOUD_SNR = 4.0, 40.0
+"""With no stars to show the focus, what is wider and fainter than this is ever likelier to be a patch of cloud."""
 _MEMORY_FRAMES = 40
 _MOST_STAYED = 14.0
 _ANYWHERE = 3.0
@@ -79,7 +81,8 @@ def _below(limit: float, sigma: float) -> float:
 def _width_evidence(track: np.void, stars_px: float) -> float:
     """The optics draw a satellite as they draw the stars. Only a bright one blooms, or is large enough to resolve."""
     if not stars_px:
-        return 0.0
+        faintness = min(max(math.log(_CLOUD_SNR / track["snr"]), 0), 1)
+        return -3 * max(math.log(track["width_px"] / _CLOUD_PX), 0) * faintness
     wider = math.log(track["width_px"] / stars_px)
     spread = _WIDTH_SPREAD if wider < 0 else _WIDTH_SPREAD + _BLOOMING * math.log(max(track["snr"] / 6, 1))
     return -min(
@@ -121,11 +124,12 @@ def explain(tracks: np.ndarray, now: Circumstances) -> None:
         if now.excess > _SMEARED:
             smoothness = min(smoothness, (max(width_px - min(now.excess, 2) * _SMEAR_PX, 0) / _WIDTH_ERROR) ** 2 / 2)
         warm = _WARM_SPOTS * now.bad_pixels / track["snr"] ** 2 * math.exp(-smoothness)
-        crowd = 1.0
+        crowd, reach_px = 1.0, max(_NEIGHBOURS_PX + 3 * width_px, _NEIGHBOURS_WIDTHS * width_px)
         for piece_px in pieces_px[: len(pieces_px) * (slow > 1e-3)]:
-            crowd += _FIXED_NEIGHBOUR * (0 < abs(piece_px - track["place_px"]) < _NEIGHBOURS_PX + 3 * width_px)
+            crowd += _FIXED_NEIGHBOUR * (0 < abs(piece_px - track["place_px"]) < reach_px)
         still = math.exp(track["stayed"] * (track["moved"] < ON_SKY) - max(track["moved"] - _ANYWHERE, 0))
-        likelihoods[2] = math.log(crowd * math.exp(_FIXED - appearance) * still + warm * max(still, _HOP))
+        hopped = _HOP ** max(track["moved"] / _MOST_STAYED, 1)
+        likelihoods[2] = math.log(crowd * math.exp(_FIXED - appearance) * still + warm * max(still, hopped))
         others = math.exp(_BYSTANDER if track["bystander"] else _OTHER_SATELLITES)
         likelihoods[3] = math.log(fast + slow * (crowd * math.exp(_SHAPELESS - appearance) + others))
         likelihoods[4] = -track["score"]

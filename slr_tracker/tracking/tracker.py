@@ -100,11 +100,12 @@ class Tracker:
         self.choice.follow(table.tracks, view.time_s, view.mount_px)
         if not len(target := self._target):
             self._target_id = 0
-        elif is_refuted(target[0], self._threshold, self.choice.picked is not None):
+        elif is_refuted(target[0], table.tracks, self._threshold, self.choice.picked is not None):
             self._drop()
         elif target["seen_s"][0] == view.time_s:
             tracks = table.tracks
             beside = np.abs(tracks["place_px"] - target["place_px"]) > 4 * target["width_px"]
+            beside &= target["odds"][0] > self._threshold - 1.5 or self.choice.picked is not None
             tracks["bystander"] |= beside & (tracks["seen_s"] == view.time_s) & (tracks["frames"] > 2)
             self.choice.picked = self.choice.picked and Mark.of(target[0], view.mount_px)
 
