@@ -22,6 +22,8 @@ _FIRST_STEP, _LARGEST_STEP = 30.0, 5.0
 What is bright in the mean already may grow faster."""
 _OBJECT_SIGMAS, _OBJECT_WIDTHS_PX = 6.5, (1.6, 4.0)
 _UPSET_FRAMES = 3
+_USUAL_BAD_PIXELS = 50
+"""Until they have been counted."""
 
 
 class Cleaned(NamedTuple):
@@ -51,7 +53,7 @@ class SensorModel:
         self._mean = np.zeros(shape, np.float32)
         self._pattern: np.ndarray | None = None
         self.scenery = Scenery(shape)
-        self.bad_pixels = self._frames = self._upsets = 0
+        self.bad_pixels, self._frames, self._upsets = _USUAL_BAD_PIXELS, 0, 0
         self._roughness_adu = self._noise_share = 0.0
 
     @property

@@ -65,7 +65,7 @@ def describe(pipeline: Pipeline, now_ns: int) -> dict[str, Any]:
         camera = {
             "size_px": tracker.shape[::-1],
             "spot_sigma_px": round(pipeline.estimate.width_px or survey.width_px or USUAL_WIDTH_PX, 2),
-            "bad_pixels": survey.sensor.bad_pixels,
+            "bad_pixels": int(np.count_nonzero(survey.sensor.bad)),
             "star_drift_px_s": named_pair(("x", "y"), stars),
             "target_picked": choice.picked is not None,
             "objects_rejected": len(choice.rejected),

@@ -25,7 +25,7 @@ _SURROUNDINGS_PX = 640
 """While there is a target, a larger frame is surveyed only this far around it, so that the next frame never waits."""
 _SLOW_ARCSEC_S, _SLOW_WIDTHS_PER_FRAME, _SLOW_PX_S = 10.0, 0.4, 8.0
 """The mount follows our satellite's orbit, so that is slow: on the sky or, while the scale is unknown, in pixels."""
-_DRIFT_SHARES = 0.1, 0.6
+_DRIFT_SHARES = 0.15, 0.6
 """Of the stars' speed: what is always slow, and what never is."""
 _USUAL_DUTY = 0.7
 """The share of the time that a camera exposes, if it does not say."""
