@@ -8,10 +8,13 @@ from slr_tracker import commands
 from slr_tracker.simulation.camera import Sensor
 from slr_tracker.simulation.oddities import ODDITIES, Plan, with_oddities
 from slr_tracker.simulation.optics import Psf
+from slr_tracker.simulation.readout import Readout
 from slr_tracker.simulation.scene import Jump, Renderer, Satellite
 from slr_tracker.simulation.sky import Cloud, Laser, Stars
 from slr_tracker.simulation.station import plain_scene
 from slr_tracker.simulation.variety import random_pass
+from slr_tracker.tracking.choice import is_refuted, lock_threshold
+from slr_tracker.tracking.track import TRACK
 from tests.support import AIM_PX, SCALE, Watcher, closed_loop, rms, sky
 
 BRIGHT_STARS = Stars(500, 8)
@@ -272,6 +275,20 @@ def test_a_change_of_frame_size_starts_a_new_search():
 def test_clusters_of_warm_pixels_give_no_lock(seed):
     scene = sky(0, sensor=Sensor(hot_share=0.02, hot_clusters=0.3), stars=Stars(0))
     assert set(states(Watcher(scene, seed=seed).run(60)[0])) == {"searching"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_warm_pixels_that_compression_smears_give_no_lock(seed):
+    sensor = Sensor(bits=8, gain_e_per_adu=8, bias_adu=10, hot_share=0.002, readout=Readout(jpeg_quality=60))
+    assert set(states(Watcher(sky(0, sensor=sensor), seed=seed).run(120)[0])) == {"searching"}
+
+
+@pytest.mark.parametrize(("rival_odds", "refuted"), [(6.4, True), (4.0, False)])
+def test_a_sure_rival_refutes_a_doubtful_target(rival_odds, refuted):
+    tracks = np.zeros(2, TRACK)
+    tracks["visible"], tracks["odds"] = True, (0.5, rival_odds)
+    assert is_refuted(tracks[0], tracks, lock_threshold(0.01), picked=False) is refuted
+    assert not is_refuted(tracks[0], tracks, lock_threshold(0.01), picked=True)
 
 
 def test_a_flickering_beam_is_not_taken_for_fast_stars_that_would_vouch_for_a_slow_one():
