@@ -4,18 +4,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks import empty_sky
+from benchmarks.passes import ours, score, shots
 from slr_tracker import commands
 from slr_tracker.simulation.camera import Sensor
 from slr_tracker.simulation.oddities import ODDITIES, Plan, with_oddities
 from slr_tracker.simulation.optics import Psf
-from slr_tracker.simulation.readout import Readout
 from slr_tracker.simulation.scene import Jump, Renderer, Satellite
 from slr_tracker.simulation.sky import Cloud, Laser, Stars
 from slr_tracker.simulation.station import plain_scene
 from slr_tracker.simulation.variety import random_pass
 from slr_tracker.tracking.choice import is_refuted, lock_threshold
 from slr_tracker.tracking.track import TRACK
-from tests.support import AIM_PX, SCALE, Watcher, closed_loop, rms, sky
+from tests.support import AIM_PX, SCALE, Watcher, closed_loop, network, rms, sky
 
 BRIGHT_STARS = Stars(500, 8)
 
@@ -60,8 +61,8 @@ def test_noise_alone_reaches_each_score_no_more_often_than_the_stated_rate(rng):
         best |= zip(tracks["id"].tolist(), tracks["best_score"].tolist(), strict=True)
     scores, hours = np.array(list(best.values())), frames * 0.1 / 3600
     assert (scores > -10).any()
-    for score in (-10, -7, -4, 0):
-        assert (scores > score).sum() <= hours * math.exp(-score)
+    for least in (-10, -7, -4, 0):
+        assert (scores > least).sum() <= hours * math.exp(-least)
 
 
 def odd_sky(name, snr, seed, frames):
@@ -277,10 +278,11 @@ def test_clusters_of_warm_pixels_give_no_lock(seed):
     assert set(states(Watcher(scene, seed=seed).run(60)[0])) == {"searching"}
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_warm_pixels_that_compression_smears_give_no_lock(seed):
-    sensor = Sensor(bits=8, gain_e_per_adu=8, bias_adu=10, hot_share=0.002, readout=Readout(jpeg_quality=60))
-    assert set(states(Watcher(sky(0, sensor=sensor), seed=seed).run(120)[0])) == {"searching"}
+@pytest.mark.parametrize("seed", [20112, 20267, 20476])
+def test_warm_pixels_smeared_with_the_noise_give_no_lock(seed):
+    scene, _, rng = empty_sky.sky(seed)
+    assert scene.sensor.readout.jpeg_quality and scene.sensor.hot_share
+    assert score(ours(network()), shots(scene, rng, 120)).wrong == 0
 
 
 @pytest.mark.parametrize(("rival_odds", "refuted"), [(6.4, True), (4.0, False)])
