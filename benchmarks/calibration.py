@@ -12,8 +12,9 @@ from slr_tracker.detection.classifier import Classification
 from slr_tracker.messages import Frame
 from slr_tracker.runtime.assemble import build_pipeline
 from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.simulation.chance import log_uniform
 from slr_tracker.simulation.closed_loop import START_NS
-from slr_tracker.simulation.variety import log_uniform, random_pass
+from slr_tracker.simulation.variety import random_pass
 from slr_tracker.tracking import appearance
 from slr_tracker.tracking.track import Explanation
 

@@ -9,8 +9,9 @@ import numpy as np
 from benchmarks.passes import INTERVAL_S, ours, score, shots
 from slr_tracker.config.settings import Settings, validate
 from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.simulation.chance import random_vector
 from slr_tracker.simulation.scene import Scene
-from slr_tracker.simulation.variety import random_pass, random_vector
+from slr_tracker.simulation.variety import random_pass
 
 SHAPES = ((160, 224), (96, 128), (128, 128), (160, 224), (240, 320), (100, 300), (96, 128), (128, 160), (160, 160))
 FRAMES = 200

@@ -7,10 +7,8 @@ import cv2
 import numpy as np
 from numba import njit
 
-from slr_tracker.imaging.tiles import cut, network_input
+from slr_tracker.imaging.tiles import cut, network_input, shrinking
 from slr_tracker.messages import Detection
-
-_WIDEST_IN_TILE_PX = 2.5
 
 
 class Network(Protocol):
@@ -40,10 +38,6 @@ class Classification(NamedTuple):
 def _is_point(point: float, trail: float) -> bool:
     """The box of a slanting trail also covers sky beside it, so a sure point wins over it."""
     return point >= min(trail, 0.6)
-
-
-def shrinking(width_px: float) -> float:
-    return max(width_px / _WIDEST_IN_TILE_PX, 1.0)
 
 
 def spot_tile(image: np.ndarray, place_px: complex, width_px: float, side_px: int) -> np.ndarray:

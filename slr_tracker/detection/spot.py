@@ -104,8 +104,8 @@ def width_across(image: np.ndarray, place_px: complex, along: complex, width_px:
     steps = np.arange(len(tile))
     away = (np.add.outer(1j * (top + steps), left + steps) - place_px) * abs(along) / along / width_px
     light = (tile - local_sky(image, place_px, width_px)) * np.exp(-0.5 * np.abs(away) ** 2)
-    share = float((light * away.imag**2).sum() / max(light.sum(), 1e-9))
-    return width_px * math.sqrt(min(max(share, 0.25), 0.75) / (1 - min(max(share, 0.25), 0.75)))
+    share = min(max(float((light * away.imag**2).sum() / max(light.sum(), 1e-9)), 0.25), 0.75)
+    return width_px * math.sqrt(share / (1 - share))
 
 
 @njit(cache=True, fastmath=True)

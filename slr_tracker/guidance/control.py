@@ -7,7 +7,7 @@ from slr_tracker.guidance.disturbance import DisturbanceFilter
 from slr_tracker.guidance.mount_fit import MountFit
 from slr_tracker.guidance.offsets import OffsetHistory
 from slr_tracker.guidance.optics import Scale
-from slr_tracker.guidance.probe import Probe, size_arcsec
+from slr_tracker.guidance.probe import Probe, frames_to_show, size_arcsec
 from slr_tracker.guidance.proof import Proof
 from slr_tracker.guidance.watch import GrowthWatch, StepWatch, StuckWatch
 from slr_tracker.messages import Obstacle, Reason, State
@@ -112,7 +112,7 @@ class Controller:
             # It starts from what the tracker has learnt, which for a faint target is far more than one frame says.
             self.motion, self._probe = DisturbanceFilter(interval_s, scale.to_px(1 + 0j)), None
             place_px = complex(estimate.target.x, estimate.target.y) + self.mount_px
-            for age_s in (interval_s * (1 + 60 / estimate.usual_snr**2), interval_s):
+            for age_s in (interval_s * frames_to_show(estimate), interval_s):
                 self.motion.add(
                     time_s - age_s, place_px - estimate.velocity_px_s * age_s, 2 * estimate.target.sigma_px**2
                 )

@@ -3,13 +3,17 @@
 import math
 
 from slr_tracker.guidance.optics import Scale
+from slr_tracker.guidance.proof import SLOW_MOUNT_S
 from slr_tracker.tracking.view import Estimate
 
 _LARGEST_ARCSEC, _MOST_TRIES = 16.0, 3
 """A move that a spot in plain view does not answer is doubled, since play in the gears may have taken it up."""
-_SLOW_MOUNT_S = 0.6
 _EVIDENCE = 60.0
 """How much squared signal-to-noise ratio the tracker needs to see where a faint spot has gone."""
+
+
+def frames_to_show(estimate: Estimate) -> float:
+    return 1 + _EVIDENCE / estimate.usual_snr**2
 
 
 def size_arcsec(estimate: Estimate, scale: Scale) -> float:
@@ -21,7 +25,7 @@ def size_arcsec(estimate: Estimate, scale: Scale) -> float:
 class Probe:
     def __init__(self, estimate: Estimate, scale: Scale, held_arcsec: complex, error_arcsec: complex) -> None:
         self._step_arcsec = size_arcsec(estimate, scale) * error_arcsec / abs(error_arcsec)
-        self.start_arcsec, self._frames = held_arcsec, _EVIDENCE / estimate.usual_snr**2 + 1
+        self.start_arcsec, self._frames = held_arcsec, frames_to_show(estimate)
         self._tries, self._until_s, self.settled_s = 0, -math.inf, -math.inf
 
     def untried_arcsec(self, time_s: float) -> float:
@@ -36,5 +40,5 @@ class Probe:
         if not self._tries or (now_s >= self._until_s and shows and not self._is_last):
             self._step_arcsec *= 2 if self._tries else 1
             self._tries, self.settled_s = self._tries + 1, now_s + settling_s
-            self._until_s = self.settled_s + _SLOW_MOUNT_S + self._frames * interval_s
+            self._until_s = self.settled_s + SLOW_MOUNT_S + self._frames * interval_s
         return self.start_arcsec + self._step_arcsec

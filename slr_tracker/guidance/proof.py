@@ -14,7 +14,7 @@ _LARGEST_STEP_PX = 4.0
 """Small enough for the lock to hold if the picture goes the wrong way."""
 _LEAST_SAMPLES = 5
 _MOST_LOOKS = 4
-_SLOW_MOUNT_S = 0.6
+SLOW_MOUNT_S = 0.6
 """How much longer a step that has only partly shown is waited for."""
 _SETTLED_STEPS, _SETTLED_PX = 6, 1.5
 _FOLLOWS, _WRONG_WAY = 0.8, 1.05
@@ -121,7 +121,7 @@ class Proof:
         expected_px, doubt_px2 = trial.forecast.at(time_s)
         missed = scale.to_sky(measured.place_px - expected_px)
         variance_px2, size = measured.variance_px2, scale.arcsec_per_px
-        if time_s < trial.settled_s + _SLOW_MOUNT_S and trial.step_arcsec and not trial.misses:
+        if time_s < trial.settled_s + SLOW_MOUNT_S and trial.step_arcsec and not trial.misses:
             short, doubt = (
                 (missed / trial.step_arcsec).real,
                 math.sqrt(doubt_px2 + variance_px2) * size / abs(trial.step_arcsec),

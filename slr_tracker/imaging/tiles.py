@@ -6,6 +6,7 @@ from slr_tracker.imaging.spikes import mend_spikes
 from slr_tracker.imaging.whiten import whiten
 
 Window = tuple[slice, slice]
+_WIDEST_IN_TILE_PX = 2.5
 
 
 def prepare(pixels: np.ndarray, kind: str) -> np.ndarray:
@@ -35,6 +36,11 @@ def window_around(shape: tuple[int, ...], x: float, y: float, side_px: int) -> W
     """The square centred on (x, y), pushed inside the frame."""
     top, left = (max(min(round(c) - side_px // 2, size - side_px), 0) for c, size in zip((y, x), shape, strict=True))
     return slice(top, min(top + side_px, shape[0])), slice(left, min(left + side_px, shape[1]))
+
+
+def shrinking(width_px: float) -> float:
+    """The factor by which a spot of this sigma is shrunk for the network, in training and tracking alike."""
+    return max(width_px / _WIDEST_IN_TILE_PX, 1.0)
 
 
 def network_input(tiles: np.ndarray, kind: str = "whitened") -> np.ndarray:

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from slr_tracker.simulation.camera import Sensor
-from slr_tracker.simulation.chance import log_uniform as log_uniform
-from slr_tracker.simulation.chance import random_vector as random_vector
+from slr_tracker.simulation.chance import log_uniform, random_vector
 from slr_tracker.simulation.oddities import Plan, with_oddities
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.scene import Satellite, Scene

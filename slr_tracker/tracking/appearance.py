@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numba import njit
 
-from slr_tracker.detection.classifier import Classification, Network, classify, shrinking, spot_tile
+from slr_tracker.detection.classifier import Classification, Network, classify, spot_tile
 from slr_tracker.detection.spot import centroid, glare, local_sky
 from slr_tracker.imaging.sensor import SensorModel
-from slr_tracker.imaging.tiles import cut, window_around
+from slr_tracker.imaging.tiles import cut, shrinking, window_around
 from slr_tracker.imaging.whiten import spread
 from slr_tracker.tracking.track import UNVOUCHED, Explanation
 

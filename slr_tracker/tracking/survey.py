@@ -17,7 +17,7 @@ from slr_tracker.tracking.faint_search import FaintSearch
 from slr_tracker.tracking.likelihood import BLOB_SNR
 from slr_tracker.tracking.star_field import StarField
 from slr_tracker.tracking.table import Table, as_blobs
-from slr_tracker.tracking.track import GHOST_SHARE, Circumstances, Explanation
+from slr_tracker.tracking.track import GHOST_SHARE, Circumstances, Explanation, moved_px
 from slr_tracker.tracking.update import advance
 from slr_tracker.tracking.view import View
 
@@ -82,8 +82,7 @@ class Survey:
     def follow(self, view: View, target: np.ndarray, blind: bool = False) -> None:
         """Update one row. With `blind`, as if the frame showed nothing."""
         now, track = self.circumstances(view), target[0]
-        moved_px = track["velocity_px_s"] * (now.time_s - track["time_s"]) - (now.mount_px - track["mount_px"])
-        place_px, width_px = track["place_px"] + moved_px, track["width_px"]
+        place_px, width_px = track["place_px"] + moved_px(track, now), track["width_px"]
         window = window_around(self._shape, place_px.real, place_px.imag, 16 * math.ceil(3.5 + 0.8 * width_px))
         if blind:
             image = np.zeros((0, 0), np.float32)

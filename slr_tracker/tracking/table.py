@@ -7,7 +7,7 @@ from numba import njit
 
 from slr_tracker.detection.blobs import BLOB
 from slr_tracker.detection.spot import FOOTPRINT, glare
-from slr_tracker.tracking.track import TRACK, UNVOUCHED, Circumstances, Explanation
+from slr_tracker.tracking.track import TRACK, UNVOUCHED, Circumstances, Explanation, moved_px
 
 _HOPELESS = 8.0
 """A track that has never been real ends when its score has fallen by this much."""
@@ -63,7 +63,7 @@ def _begin(tracks: np.ndarray, blobs: np.ndarray, now: Circumstances, score: flo
         place_px, width_px = blob["place_px"], blob["width_px"]
         track["id"], track["score"], track["presence"], track["visible"] = first_id + n, score, 2.0, True
         track["best_score"], track["appearance"] = score, UNVOUCHED
-        track["time_s"] = track["seen_s"] = track["born_s"] = track["anchor_s"] = now.time_s
+        track["time_s"] = track["seen_s"] = track["anchor_s"] = now.time_s
         track["mount_px"], track["stars_px"], track["anchor_stars_px"] = now.mount_px, now.stars_px, now.stars_px
         track["place_px"] = track["first_px"] = place_px
         track["first_compensated_px"] = track["anchor_px"] = place_px + now.mount_px
@@ -113,8 +113,7 @@ def _footprints(tracks: np.ndarray, now: Circumstances) -> np.ndarray:
         )
         if passes and track["visible"] and track["frames"] > 1:
             _copy_footprint(track, sources[count])
-            moved_px = track["velocity_px_s"] * (now.time_s - track["time_s"]) - (now.mount_px - track["mount_px"])
-            sources[count]["place_px"] += moved_px
+            sources[count]["place_px"] += moved_px(track, now)
             sources[count]["id"] *= -1 if stars_turn else 1
             count += 1
     return sources[:count]

@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from slr_tracker.detection.spot import FOOTPRINT
 
@@ -46,7 +47,7 @@ TRACK = np.dtype(
         # What is learnt of the spot. `flicker` and `width_doubt` are variances of logarithms.
         *((name, "f8") for name in ("width_px", "width_doubt", "flicker", "seeing_px2")),
         # The log odds that it is no noise, and that it shows now. A `faint` one is followed in frames without scenery.
-        *((name, "f8") for name in ("score", "best_score", "covered", "presence", "seen_s", "born_s", "frames")),
+        *((name, "f8") for name in ("score", "best_score", "covered", "presence", "seen_s", "frames")),
         *((name, "?") for name in ("visible", "faint", "jumped", "bystander")),
         # Where it lay at first, on the sensor and mount-compensated; and the most evidence that it has left or kept to
         # that pixel.
@@ -94,3 +95,9 @@ class Circumstances(NamedTuple):
     """Blobs a pixel."""
     excess: float
     """The noise of a spot's signal in a whitened frame."""
+
+
+@register_jitable
+def moved_px(track: np.void, now: Circumstances) -> complex:
+    """How far a track should have gone over the sensor since its own frame."""
+    return track["velocity_px_s"] * (now.time_s - track["time_s"]) - (now.mount_px - track["mount_px"])

@@ -11,7 +11,7 @@ from slr_tracker.imaging.sensor import SensorModel
 from slr_tracker.messages import Detection, Obstacle, Reason, State, Target
 from slr_tracker.tracking.choice import NO_TARGET, REACH_PX, Choice, Mark, is_refuted, lock_threshold, spots
 from slr_tracker.tracking.survey import Survey
-from slr_tracker.tracking.track import ON_SKY, Explanation
+from slr_tracker.tracking.track import ON_SKY, Explanation, moved_px
 from slr_tracker.tracking.view import Estimate, Measurement, View
 
 _SURVEY_EVERY_S = 0.035
@@ -161,15 +161,13 @@ class Tracker:
         listed &= tracks["visible"] & (tracks["seen_s"] >= self.survey.time_s) & ~is_target
         for n in [*np.flatnonzero(is_target & (estimate.state is State.LOCKED)), *np.flatnonzero(listed)]:
             track, classification = tracks[n], Classification(*tracks[["point", "trail", "box_px"]][n].tolist())
-            moved_px = track["velocity_px_s"] * (now.time_s - track["time_s"]) - (now.mount_px - track["mount_px"])
+            place_px = track["place_px"] + (0 if is_target[n] else moved_px(track, now))
             best, second = np.argsort(-track["explanations"])[:2]
             sure = track["explanations"][best] - track["explanations"][second] > math.log(9)
             motion = _MOTIONS.get(Explanation(best), "undecided") if sure else "undecided"
             if is_target[n]:
-                classification, motion, moved_px = classification._replace(trail=0.0), "target", 0
-            found.append(
-                classification.as_detection(complex(track["place_px"] + moved_px), float(track["snr"]), motion)
-            )
+                classification, motion = classification._replace(trail=0.0), "target"
+            found.append(classification.as_detection(complex(place_px), float(track["snr"]), motion))
         return found
 
 

@@ -10,9 +10,9 @@ from slr_tracker.errors import Refusal
 from slr_tracker.imaging.spikes import mend_spikes
 from slr_tracker.imaging.tiles import cut, network_input
 from slr_tracker.imaging.whiten import flatten, normalise, spread
+from slr_tracker.simulation.chance import log_uniform, random_vector
 from slr_tracker.simulation.optics import FWHM_PER_SIGMA, Psf
 from slr_tracker.simulation.scene import Truth
-from slr_tracker.simulation.variety import log_uniform, random_vector
 from slr_tracker.training.material import Tiles
 from slr_tracker.training.simulated_tiles import LONGEST_POINT_FWHM, label
 

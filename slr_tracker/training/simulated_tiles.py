@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from slr_tracker.imaging.spikes import mend_spikes
-from slr_tracker.imaging.tiles import cut, network_input, prepare
+from slr_tracker.imaging.tiles import cut, network_input, prepare, shrinking
 from slr_tracker.imaging.whiten import whiten
 from slr_tracker.simulation.camera import Camera
+from slr_tracker.simulation.chance import log_uniform, random_vector
 from slr_tracker.simulation.lookalikes import open_sky
 from slr_tracker.simulation.optics import FWHM_PER_SIGMA, Psf
 from slr_tracker.simulation.scene import Renderer, Satellite, Scene, Truth
 from slr_tracker.simulation.sky import Stars
 from slr_tracker.simulation.stacks import Stack, random_stack
-from slr_tracker.simulation.variety import log_uniform, random_psf, random_scene, random_vector
+from slr_tracker.simulation.variety import random_psf, random_scene
 
 CLASSES = ("point", "trail")
 POINT, TRAIL = 0, 1
@@ -27,8 +28,6 @@ LONGEST_POINT_FWHM = 1.5
 """A source that moves further than this many spot widths in one exposure is a trail."""
 FAINTEST_SNR = 3.0
 """Fainter sources are drawn but not labelled: one picture cannot tell them from noise."""
-WIDEST_SIGMA_PX = 2.5
-"""The tracker shrinks a wider blob to this before it asks the network."""
 _SCENE_PX = 128
 _TRACK_SHARE = 0.8
 """Of the scenes. The rest are crowded single frames, as `detect` meets them."""
@@ -151,7 +150,7 @@ def track_tiles(rng: np.random.Generator, side_px: int) -> list[TrackTile]:
         snr = float(summed.snrs[scale, row, column])
         if kind != "satellite" and snr < 4 and rng.random() < 0.85:
             continue
-        shrink = max(_SIGMAS_PX[scale] * rng.lognormal(0, 0.15) / WIDEST_SIGMA_PX, 1)
+        shrink = shrinking(_SIGMAS_PX[scale] * rng.lognormal(0, 0.15))
         place = np.add((column, row), rng.normal(0, 0.6 * shrink, 2))
         tile, labels = _shrunk(summed, place, round(shrink * side_px), side_px)
         # The tracker knows the noise only roughly, and less well under a fixed pattern.
