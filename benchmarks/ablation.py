@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from slr_tracker.bench.table import table
+from slr_tracker.cli.bench.table import table
 from slr_tracker.training.checkpoint import load_checkpoint
 from slr_tracker.training.recipe import Recipe
 from slr_tracker.training.train import train

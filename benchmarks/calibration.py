@@ -6,12 +6,12 @@ import numpy as np
 from scipy.optimize import minimize
 
 from benchmarks.passes import INTERVAL_S, shots
-from slr_tracker.bench.table import table
+from slr_tracker.cli.bench.table import table
 from slr_tracker.config.settings import Settings
 from slr_tracker.detection.classifier import Classification
+from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.messages import Frame
-from slr_tracker.runtime.assemble import build_pipeline
-from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.session.loading import build_pipeline
 from slr_tracker.simulation.chance import log_uniform
 from slr_tracker.simulation.closed_loop import START_NS
 from slr_tracker.simulation.variety import random_pass
@@ -30,7 +30,7 @@ def looks(network: OnnxNetwork, seed: int) -> list[tuple[float, bool]]:
         now_ns = START_NS + round(number * INTERVAL_S * 1e9)
         pipeline.step(Frame(pixels, number, now_ns, now_ns), now_ns)
         pipeline.catch_up()
-        for track in pipeline.tracker.survey.table.tracks:
+        for track in pipeline.tracker.full_frame.table.tracks:
             slow = track["explanations"][Explanation.SATELLITE] > -0.1 and track["explanations"][Explanation.STAR] < -5
             if slow and track["score"] > 0 and track["classified"] == track["frames"]:
                 logit = appearance.spot_logit(

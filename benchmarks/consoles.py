@@ -11,8 +11,8 @@ from contextlib import ExitStack
 from playwright.sync_api import sync_playwright
 from websockets.sync.client import connect
 
-from slr_tracker.bench.rig import Rig
-from slr_tracker.bench.table import spread_ms, table
+from slr_tracker.cli.bench.rig import Rig
+from slr_tracker.cli.bench.table import spread_ms, table
 from slr_tracker.client import Corrections
 
 _QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.passes import INTERVAL_S, ours, score, shots
 from slr_tracker.config.settings import Settings, validate
-from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.simulation.chance import random_vector
 from slr_tracker.simulation.scene import Scene
 from slr_tracker.simulation.variety import random_pass

@@ -1,6 +1,6 @@
 """Pointing error of the whole pipeline in closed loop, beside a PI law tuned afterwards for each case.
 
-The PI law gets the same mount and wander, and centroids at the theoretical limit with no misses.
+The PI law gets the same mount and disturbance, and centroids at the theoretical limit with no misses.
 """
 
 import argparse
@@ -13,50 +13,50 @@ from pathlib import Path
 import numpy as np
 from matplotlib import pyplot
 
-from slr_tracker import commands
-from slr_tracker.bench.table import table
+from slr_tracker.cli.bench.table import table
 from slr_tracker.config.settings import validate
+from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.detection.spot import centroid_error_px
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.messages import Mode
-from slr_tracker.runtime.assemble import build_pipeline
-from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.session import commands
+from slr_tracker.session.loading import build_pipeline
 from slr_tracker.simulation.closed_loop import ClosedLoop
-from slr_tracker.simulation.mount import Drive, Mount, Wander, random_wander
+from slr_tracker.simulation.mount import Disturbance, Drive, SimulatedMount, random_disturbance
 from slr_tracker.simulation.sky import Stars
 from slr_tracker.simulation.station import SimulatedStation, plain_scene
 
 SCALE, AIM_PX, SEEING_PX = Scale(0.9, -0.9j).turned(35), 52 + 44j, 0.25
 
 
-def drift(rng: np.random.Generator, arcsec_s: float = 1.0) -> Wander:
+def drift(rng: np.random.Generator, arcsec_s: float = 1.0) -> Disturbance:
     start, rate = 8 * np.exp(2j * np.pi * rng.random(2)) * (1, arcsec_s / 8)
     return lambda time_s: complex(start + rate * time_s)
 
 
-def random_walk(rng: np.random.Generator) -> Wander:
+def random_walk(rng: np.random.Generator) -> Disturbance:
     """One arcsecond per root second on each axis."""
     path = 6 + np.cumsum(rng.normal(0, 0.1, (12000, 2)) @ (1, 1j))
     return lambda time_s: complex(path[int(time_s * 100)])
 
 
-def small_steps(rng: np.random.Generator) -> Wander:
+def small_steps(rng: np.random.Generator) -> Disturbance:
     """Up to 3 arcseconds every 3 s."""
     path = 6 + np.cumsum(rng.uniform(1, 3, 100) * np.exp(2j * np.pi * rng.random(100)))
     return lambda time_s: complex(path[int(time_s / 3.013)])
 
 
-def slowed(factor: float, shake: float) -> Callable[[np.random.Generator], Wander]:
-    def make(rng: np.random.Generator) -> Wander:
-        wander = random_wander(rng, 8, shake)
-        return lambda time_s: wander(time_s / factor)
+def slowed(factor: float, shake: float) -> Callable[[np.random.Generator], Disturbance]:
+    def make(rng: np.random.Generator) -> Disturbance:
+        disturbance = random_disturbance(rng, 8, shake)
+        return lambda time_s: disturbance(time_s / factor)
 
     return make
 
 
 @dataclass(frozen=True)
 class Case:
-    wander: Callable[[np.random.Generator], Wander] = slowed(1, 1)
+    disturbance: Callable[[np.random.Generator], Disturbance] = slowed(1, 1)
     drive: Drive = field(default_factory=Drive)
     rate_hz: float = 20
     snr: float = 25
@@ -71,11 +71,11 @@ CASES = {
     "small steps": Case(small_steps),
     "backlash of 1 arcsecond": Case(drive=Drive(backlash_arcsec=1)),
     "mount limited to 8 arcseconds a second": Case(drive=Drive(fastest_arcsec_s=8)),
-    "0.2 frames a second, wander 40 times slower": Case(slowed(40, 0.5), rate_hz=0.2, duration_s=750),
-    "2 frames a second, wander 5 times slower": Case(slowed(5, 1), rate_hz=2, duration_s=200),
+    "0.2 frames a second, disturbance 40 times slower": Case(slowed(40, 0.5), rate_hz=0.2, duration_s=750),
+    "2 frames a second, disturbance 5 times slower": Case(slowed(5, 1), rate_hz=2, duration_s=200),
     "200 frames a second": Case(rate_hz=200, duration_s=25),
     "30% of frames dropped": Case(lost_share=0.3),
-    "SNR 3, wander 3 times slower and 0.4 as large": Case(slowed(3, 0.4), snr=3),
+    "SNR 3, disturbance 3 times slower and 0.4 as large": Case(slowed(3, 0.4), snr=3),
     "delay 0.04 s, believed 0.08": Case(drive=Drive(delay_s=0.04)),
     "delay 0.12 s, believed 0.08": Case(drive=Drive(delay_s=0.12)),
     "delay 0.16 s, believed 0.08": Case(drive=Drive(delay_s=0.16)),
@@ -86,8 +86,8 @@ def _exposure_s(case: Case) -> float:
     return min(0.8 / case.rate_hz, 0.5)
 
 
-def _errors(case: Case, wander: Wander, mount: Mount) -> np.ndarray:
-    return np.array([wander(t) - mount.position_arcsec(t) for t in np.linspace(0, case.duration_s, 2000)])
+def _errors(case: Case, disturbance: Disturbance, mount: SimulatedMount) -> np.ndarray:
+    return np.array([disturbance(t) - mount.position_arcsec(t) for t in np.linspace(0, case.duration_s, 2000)])
 
 
 def _rms(errors_arcsec: np.ndarray) -> float:
@@ -96,34 +96,40 @@ def _rms(errors_arcsec: np.ndarray) -> float:
 
 
 def ours(case: Case, seed: int, network: OnnxNetwork) -> tuple[np.ndarray, ClosedLoop]:
-    wander, rng = case.wander(np.random.default_rng(seed)), np.random.default_rng([seed, 1])
+    disturbance, rng = case.disturbance(np.random.default_rng(seed)), np.random.default_rng([seed, 1])
     stars = Stars(drift_px_s=(4 * min(case.rate_hz, 20), 2 * min(case.rate_hz, 20)))
     scene = replace(plain_scene(case.snr, (96, 112), _exposure_s(case)), seeing_px=SEEING_PX, stars=stars)
     settings = validate({"optics": {"aim_px": (AIM_PX.real, AIM_PX.imag), "arcsec_per_px": SCALE.matrix}})
     pipeline = build_pipeline(settings, network, mount_follows=True)
     commands.arm_at_start(pipeline)
     loop = ClosedLoop(
-        pipeline, SimulatedStation(scene, AIM_PX, SCALE, wander, Mount(case.drive), rng), 1 / case.rate_hz
+        pipeline, SimulatedStation(scene, AIM_PX, SCALE, disturbance, SimulatedMount(case.drive), rng), 1 / case.rate_hz
     )
     loop.is_lost = lambda frame: rng.random() < case.lost_share
     loop.run(case.duration_s)
-    return _errors(case, wander, loop.station.mount), loop
+    return _errors(case, disturbance, loop.station.mount), loop
 
 
 def proportional_integral(case: Case, seed: int, proportional: float, integral: float) -> np.ndarray:
     """Each frame, offset = proportional x error + integral x the sum of the errors."""
-    wander, rng, mount = case.wander(np.random.default_rng(seed)), np.random.default_rng([seed, 2]), Mount(case.drive)
+    disturbance, rng, mount = (
+        case.disturbance(np.random.default_rng(seed)),
+        np.random.default_rng([seed, 2]),
+        SimulatedMount(case.drive),
+    )
     noise_arcsec = SCALE.arcsec_per_px * math.hypot(SEEING_PX, centroid_error_px(1.6, case.snr))
     total, exposure_s = 0j, _exposure_s(case)
     for start_s in np.arange(0, case.duration_s, 1 / case.rate_hz).tolist():
         if rng.random() >= case.lost_share:
             middle_s = start_s + exposure_s / 2
-            error = wander(middle_s) - mount.position_arcsec(middle_s) + noise_arcsec * complex(*rng.normal(size=2))
+            error = (
+                disturbance(middle_s) - mount.position_arcsec(middle_s) + noise_arcsec * complex(*rng.normal(size=2))
+            )
             if abs(error) > 1e3:
                 return np.full(2000, np.inf)
             total += error
             mount.order(start_s + exposure_s + 0.003, proportional * error + integral * total)
-    return _errors(case, wander, mount)
+    return _errors(case, disturbance, mount)
 
 
 def tuned(case: Case, seed: int) -> np.ndarray:

@@ -3,11 +3,11 @@
 from functools import partial
 from pathlib import Path
 
-from slr_tracker.bench.rig import Rig
-from slr_tracker.bench.table import spread_ms, table, times_of
+from slr_tracker.cli.bench.rig import Rig
+from slr_tracker.cli.bench.table import spread_ms, table, times_of
 from slr_tracker.messages import iso_time
+from slr_tracker.records.database import open_for_writing
 from slr_tracker.simulation.closed_loop import START_NS
-from slr_tracker.storage.database import open_for_writing
 
 _MESSAGES, _LONGEST, _USUAL = 10_000_000, 540_000, 5000
 """The first pass lasts six hours at 25 frames a second."""

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from slr_tracker.bench.table import table
-from slr_tracker.evaluation.report import evaluate, labelled_cases
-from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.cli.bench.table import table
+from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.training.checkpoint import load_checkpoint
+from slr_tracker.training.evaluation.report import evaluate, labelled_cases
 from slr_tracker.training.export import export
 from slr_tracker.training.recipe import load_recipe
 from slr_tracker.training.train import train

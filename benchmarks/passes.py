@@ -9,7 +9,7 @@ import numpy as np
 from slr_tracker.config.settings import Settings
 from slr_tracker.detection.classifier import Network
 from slr_tracker.messages import Frame
-from slr_tracker.runtime.assemble import build_pipeline
+from slr_tracker.session.loading import build_pipeline
 from slr_tracker.simulation.closed_loop import START_NS
 from slr_tracker.simulation.scene import Renderer, Scene, Truth
 

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from benchmarks.passes import Shot, ours, score
-from slr_tracker.bench.table import table
-from slr_tracker.imaging.whiten import whiten
-from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.cli.bench.table import table
+from slr_tracker.detection.imaging.whiten import whiten
+from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.scene import Truth
 from slr_tracker.sources.files import read_pictures

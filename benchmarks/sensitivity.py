@@ -12,9 +12,9 @@ from matplotlib import pyplot
 
 from benchmarks.passes import INTERVAL_S, Follower, Result, ours, score, shots
 from benchmarks.peers import Phd2, Pypogs
-from slr_tracker.bench.table import table
-from slr_tracker.runtime.model import OnnxNetwork
-from slr_tracker.runtime.tuning import tune_process
+from slr_tracker.cli.bench.table import table
+from slr_tracker.daemon.tuning import tune_process
+from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.simulation.variety import random_pass
 
 SNRS, SHAPE, SCORED_FRAMES = (1, 1.5, 2, 3, 5, 15), (128, 160), 30

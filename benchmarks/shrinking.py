@@ -15,15 +15,15 @@ from onnxruntime import quantization
 from torch import nn
 from torch.nn.utils import prune
 
-from slr_tracker.bench.table import table
-from slr_tracker.networks.blocks import ConvBlock
-from slr_tracker.networks.gmf_net import GMFNet
-from slr_tracker.runtime.model import OnnxNetwork
-from slr_tracker.sources.shipped import shipped_file
+from slr_tracker.cli.bench.table import table
+from slr_tracker.detection.onnx_network import OnnxNetwork
+from slr_tracker.detection.shipped import shipped_file
 from slr_tracker.training.checkpoint import Checkpoint, load_checkpoint
+from slr_tracker.training.dataset import Batches, score_tiles, simulated_tiles, validation_tiles
 from slr_tracker.training.export import export
 from slr_tracker.training.learner import Learner
-from slr_tracker.training.material import Batches, score_tiles, simulated_tiles, validation_tiles
+from slr_tracker.training.networks.blocks import ConvBlock
+from slr_tracker.training.networks.gmf_net import GMFNet
 
 
 def smallest_weights(network: GMFNet, tiles: torch.Tensor) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
-from slr_tracker.bench.rig import Rig
-from slr_tracker.bench.table import spread_ms, table
+from slr_tracker.cli.bench.rig import Rig
+from slr_tracker.cli.bench.table import spread_ms, table
 
 _PATHS = ("/health", "/metrics", *(f"/api/v1/{path}" for path in ("status", "detections/latest", "passes", "passes/1")))
 

@@ -10,14 +10,14 @@ from unittest import mock
 
 from astropy.io import fits
 
-from slr_tracker.bench.rig import Rig
-from slr_tracker.bench.table import spread_ms, table
 from slr_tracker.cameras.source import CameraSource
+from slr_tracker.cli.bench.rig import Rig
+from slr_tracker.cli.bench.table import spread_ms, table
 from slr_tracker.simulation.quick_sky import QuickSky
-from tests.devices.stand_ins import AlpacaCamera
-from tests.devices.test_cameras import fake_gige, indi_server, indi_set, source_of
+from tests.cameras.test_cameras import fake_gige, indi_server, indi_set, source_of
 from tests.sources.test_formats import write_video
 from tests.sources.test_frames import taken
+from tests.stand_ins import AlpacaCamera
 
 
 def crowd(folder: Path) -> None:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from slr_tracker.config.settings import every_key
-from slr_tracker.message_schema import FIELDS, message_schema
+from slr_tracker.wire.message import FIELDS, message_schema
 
 DOCS = Path(__file__).parent
 _SETTINGS = """\

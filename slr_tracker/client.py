@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import zmq
 
-from slr_tracker.curve import Keys
 from slr_tracker.errors import Refusal
+from slr_tracker.guidance.orbits.prediction import target_key
 from slr_tracker.messages import SCHEMA, parse_time
-from slr_tracker.orbits.prediction import target_key
+from slr_tracker.wire.curve import Keys
 
 
 class Corrections:

@@ -54,7 +54,7 @@ class Reason(StrEnum):
     STOPPING = "stopping"
 
 
-class Obstacle(NamedTuple):
+class InhibitReason(NamedTuple):
     reason: Reason
     detail: str
     """For people: the cause and, where there is one, the setting that mends it."""
@@ -138,7 +138,7 @@ class Message(NamedTuple):
     expires_ns: int
     state: State
     mode: Mode
-    obstacle: Obstacle | None
+    inhibit: InhibitReason | None
     pass_id: int
     target_id: str | None = None
     frame: int | None = None
@@ -154,7 +154,7 @@ class Message(NamedTuple):
 
     @property
     def valid(self) -> bool:
-        return self.obstacle is None and self.offset_arcsec is not None
+        return self.inhibit is None and self.offset_arcsec is not None
 
     def as_dict(self) -> dict[str, Any]:
         target, aim = self.target, self.aim_px
@@ -172,8 +172,8 @@ class Message(NamedTuple):
             "state": self.state.value,
             "mode": self.mode.value,
             "valid": self.valid,
-            "reason": self.obstacle.reason.value if self.obstacle else None,
-            "detail": self.obstacle.detail if self.obstacle else None,
+            "reason": self.inhibit.reason.value if self.inhibit else None,
+            "detail": self.inhibit.detail if self.inhibit else None,
             "target": _named(Target._fields, target),
             "aim_px": named_pair(("x", "y"), aim),
             "error_px": named_pair(

@@ -6,18 +6,18 @@ from functools import cache
 
 import numpy as np
 
-from slr_tracker import commands
 from slr_tracker.config.settings import Settings, merged
+from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.guidance.optics import Scale
+from slr_tracker.guidance.orbits.cpf import parse_cpf
+from slr_tracker.guidance.orbits.earth import RADIUS_M, SPIN_RAD_S
+from slr_tracker.guidance.orbits.ephemeris import Ephemeris
+from slr_tracker.guidance.orbits.prediction import DAY_NS, UNIX_EPOCH_MJD
 from slr_tracker.messages import Frame, Report
-from slr_tracker.orbits.cpf import parse_cpf
-from slr_tracker.orbits.earth import RADIUS_M, SPIN_RAD_S
-from slr_tracker.orbits.ephemeris import Ephemeris
-from slr_tracker.orbits.prediction import DAY_NS, UNIX_EPOCH_MJD
-from slr_tracker.runtime.assemble import build_pipeline
-from slr_tracker.runtime.model import OnnxNetwork
+from slr_tracker.session import commands
+from slr_tracker.session.loading import build_pipeline
 from slr_tracker.simulation.closed_loop import START_NS, ClosedLoop
-from slr_tracker.simulation.mount import Drive, Mount
+from slr_tracker.simulation.mount import Drive, SimulatedMount
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.scene import Renderer, Satellite, Scene
 from slr_tracker.simulation.station import SimulatedStation, plain_scene
@@ -70,13 +70,15 @@ class Watcher:
         return messages, np.array(misses_px)
 
 
-def closed_loop(wander=lambda time_s: 6 - 4j, drive=None, scale=SCALE, scene=None, armed=True, seed=1, **settings):
+def closed_loop(disturbance=lambda time_s: 6 - 4j, drive=None, scale=SCALE, scene=None, armed=True, seed=1, **settings):
     """`scale` is the true one; the settings hold SCALE unless they say otherwise."""
     pipeline = build_pipeline(merged(merged(Settings(), {"optics": OPTICS}), settings), network(), mount_follows=True)
     if armed:
         commands.arm_at_start(pipeline)
     scene, rng = scene or plain_scene(25, (112, 144)), np.random.default_rng(seed)
-    return ClosedLoop(pipeline, SimulatedStation(scene, AIM_PX, scale, wander, Mount(drive or Drive()), rng), 0.05)
+    return ClosedLoop(
+        pipeline, SimulatedStation(scene, AIM_PX, scale, disturbance, SimulatedMount(drive or Drive()), rng), 0.05
+    )
 
 
 def do(loop, command, **arguments):

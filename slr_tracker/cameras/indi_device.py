@@ -22,7 +22,7 @@ CAMERA, MOUNT = 2, 1
 class _Client(indipyclient.IPyClient):  # type: ignore[name-defined,misc]
     def __init__(self, host: str, port: int) -> None:
         super().__init__(host, port)
-        self.news = asyncio.Event()
+        self.changed = asyncio.Event()
         self.blob: tuple[bytes, str] | None = None
         self.resend_enableBLOB_on_def = False
 
@@ -31,7 +31,7 @@ class _Client(indipyclient.IPyClient):  # type: ignore[name-defined,misc]
             await self.send_getProperties()
         elif event.eventtype == "SetBLOB" and event.vectorname == "CCD1":
             self.blob = next(((content, event.sizeformat[name][1]) for name, content in event.items()), None)
-        self.news.set()
+        self.changed.set()
 
 
 class IndiDevice:
@@ -92,8 +92,8 @@ class IndiDevice:
         async def until() -> None:
             async with asyncio.timeout(timeout_s):
                 while not condition():
-                    self.client.news.clear()
-                    await self.client.news.wait()
+                    self.client.changed.clear()
+                    await self.client.changed.wait()
 
         try:
             self._loop.run_until_complete(until())

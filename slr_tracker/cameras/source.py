@@ -7,8 +7,8 @@ from typing import Any
 
 from slr_tracker.cameras.camera import Camera, SpoiltFrame, find_driver
 from slr_tracker.config.settings import CameraSettings, SourceSettings
+from slr_tracker.detection.imaging.exposure import AutoExposure
 from slr_tracker.errors import Refusal
-from slr_tracker.imaging.exposure import AutoExposure
 from slr_tracker.sources.live import ThreadedSource
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class CameraSource(ThreadedSource):
             self._count += 1
             now_s, longest_s, allowed_s = camera.exposure_s, wanted.exposure_s or own_s, camera.exposure_range_s
             if wanted.auto_exposure and now_s and longest_s and allowed_s:
-                next_s = _clip(automatic.next_s(picture.pixels, now_s, longest_s, camera.full_scale_adu), allowed_s)
+                next_s = _clip(automatic.adjust_s(picture.pixels, now_s, longest_s, camera.full_scale_adu), allowed_s)
                 if abs(next_s / now_s - 1) > 0.05:
                     camera.set_exposure(next_s)
 

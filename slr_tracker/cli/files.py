@@ -22,15 +22,15 @@ def replay(
     """Run the daemon's pipeline over frames on disk, and print one message a frame."""
     from slr_tracker.config.file import load_changes
     from slr_tracker.config.settings import Settings, merged
-    from slr_tracker.runtime import replay as replaying
-    from slr_tracker.runtime.rerun import Rerun
-    from slr_tracker.storage.recording import ABOUT
+    from slr_tracker.records import replay_frames as replaying
+    from slr_tracker.records.recording import ABOUT
+    from slr_tracker.records.replay_recording import RecordingReplay
 
     logging.basicConfig(format="slr-tracker: %(message)s")
     changes = load_changes(config) if config else {}
     if model:
         changes["detector"] = changes.get("detector", {}) | {"model": model}
-    rerun = Rerun(path, changes) if (path / ABOUT).exists() else None
+    rerun = RecordingReplay(path, changes) if (path / ABOUT).exists() else None
     for message in rerun.messages() if rerun else replaying.replay(path, merged(Settings(), changes)):
         print(message.as_json())
     if rerun:
@@ -47,8 +47,8 @@ def detect(
 ) -> None:
     """Print what the detector finds in single frames."""
     from slr_tracker.config.settings import validate
-    from slr_tracker.outputs.annotated import save_annotated
-    from slr_tracker.runtime.model import OnnxNetwork
+    from slr_tracker.detection.onnx_network import OnnxNetwork
+    from slr_tracker.records.annotated import save_annotated
     from slr_tracker.sources.files import frame_files, read_pictures
 
     settings = validate({"detector": {"model": model, "device": device}}).detector
@@ -73,9 +73,9 @@ def inspect(
     path: Annotated[Path, typer.Argument(help="A frame file or an orbit prediction.")], as_json: AsJson = False
 ) -> None:
     """Print what the tracker reads from a frame file or an orbit prediction."""
-    from slr_tracker.orbits.prediction import summarise
+    from slr_tracker.guidance.orbits.prediction import summarise
+    from slr_tracker.session.orbit_files import read_predictions
     from slr_tracker.sources.files import file_kind
-    from slr_tracker.sources.predictions import read_predictions
 
     summary = _summarise_frames(path) if file_kind(path.name) else summarise(read_predictions(path))
     if as_json:
@@ -111,17 +111,17 @@ def report(
 ) -> None:
     """Describe a pass or a night in one HTML page. Without either, the newest night."""
     from slr_tracker.config.file import load_settings
-    from slr_tracker.outputs.report import newest_night, report_night, report_pass
-    from slr_tracker.storage.queries import Archive
+    from slr_tracker.records.history_reader import HistoryReader
+    from slr_tracker.records.report import newest_night, report_night, report_pass
 
     settings = load_settings(config)
-    archive, longitude_deg = Archive(Path(settings.storage.directory)), settings.site.longitude_deg
+    reader, longitude_deg = HistoryReader(Path(settings.storage.directory)), settings.site.longitude_deg
     if of_pass is not None and night:
         raise Refusal("give --pass or --night, not both")
     if of_pass is None:
-        evening = night.date() if night else newest_night(archive, longitude_deg)
-        page, name = report_night(archive, evening, longitude_deg), f"night-{evening}.html"
+        evening = night.date() if night else newest_night(reader, longitude_deg)
+        page, name = report_night(reader, evening, longitude_deg), f"night-{evening}.html"
     else:
-        page, name = report_pass(archive, of_pass), f"pass-{of_pass}.html"
+        page, name = report_pass(reader, of_pass), f"pass-{of_pass}.html"
     (output := output or Path(name)).write_text(page, encoding="utf-8")
     print(output)

@@ -23,7 +23,7 @@ def simulate(
     seed: Annotated[int, typer.Option(min=0, help="Chooses camera, sky and path.")] = 1,
 ) -> None:
     """Write a simulated pass as FITS files, with its truth."""
-    from slr_tracker.outputs.simulated_pass import write_pass
+    from slr_tracker.simulation.pass_files import write_pass
 
     if not snr >= 0 or not rate > 0:
         raise Refusal("--snr and --rate must be numbers")
@@ -42,9 +42,9 @@ def train(
 ) -> None:
     """Train a detector, and print the path of its best checkpoint."""
     _require("torch", "matplotlib")
-    from slr_tracker.evaluation.charts import draw_training_curves
-    from slr_tracker.sources.shipped import shipped_file
+    from slr_tracker.detection.shipped import shipped_file
     from slr_tracker.training import train as training
+    from slr_tracker.training.evaluation.charts import draw_training_curves
     from slr_tracker.training.recipe import load_recipe
 
     chosen = load_recipe(recipe, changes).changed({"data": str(data)} if data else {})
@@ -63,7 +63,7 @@ def adapt(
 ) -> None:
     """Fine-tune a station model on simulated targets laid over the station's own backgrounds."""
     _require("torch", "onnx", "onnxscript")
-    from slr_tracker.sources.shipped import shipped_file
+    from slr_tracker.detection.shipped import shipped_file
     from slr_tracker.training import adapt as adapting
 
     outcome = adapting.adapt(frames, _onnx_name(destination), shipped_file(start_from, ".pt"), steps, seed)
@@ -89,9 +89,9 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Score a model through the same path as `detect`."""
-    from slr_tracker.evaluation import report
-    from slr_tracker.runtime.model import OnnxNetwork
-    from slr_tracker.sources.shipped import shipped_file
+    from slr_tracker.detection.onnx_network import OnnxNetwork
+    from slr_tracker.detection.shipped import shipped_file
+    from slr_tracker.training.evaluation import report
 
     if checkpoint and not pictures:
         raise Refusal("--checkpoint: needs --pictures")
@@ -101,11 +101,11 @@ def evaluate(
     result = report.evaluate(network, cases)
     print(json.dumps(result.figures) if as_json else report.as_text(result.figures))
     if pictures:
-        from slr_tracker.evaluation.charts import draw_evaluation
+        from slr_tracker.training.evaluation.charts import draw_evaluation
 
         draw_evaluation(result, network.description.classes, pictures)
     if pictures and weights:
-        from slr_tracker.evaluation.inside import draw_inside
+        from slr_tracker.training.evaluation.inside import draw_inside
 
         draw_inside(weights, [case for case, _ in result.examples], pictures)
 

@@ -42,8 +42,8 @@ def doctor(
     """Check the camera, the clock, the model, the ports, the disk and the calibration. Moves nothing."""
     import logging
 
+    from slr_tracker.cli.doctor.station import examine
     from slr_tracker.config.file import load_settings
-    from slr_tracker.doctor.station import examine
 
     logging.disable()
     failed = False
@@ -81,7 +81,7 @@ def bench(
     seconds: Annotated[float, typer.Option(min=1, help="Of each run of the daemon.")] = 6,
 ) -> None:
     """Time everything beside its peers, and say which frame rate this computer sustains. Takes some minutes."""
-    from slr_tracker.bench.parts import run_parts
+    from slr_tracker.cli.bench.parts import run_parts
 
     for text in run_parts(part or [], size or [256, 640, 2048, 4096], seconds):
         print(text, end="\n\n", flush=True)

@@ -13,15 +13,15 @@ import typer
 from slr_tracker.errors import Refusal
 
 if TYPE_CHECKING:
-    from slr_tracker.api.client import Client
+    from slr_tracker.cli.api_client import Client
 
 Config = Annotated[Path, typer.Option(help="The settings, in TOML.")]
 
 
 def serve(config: Config) -> None:
     """Run the daemon."""
-    from slr_tracker.runtime.daemon import running_daemon
-    from slr_tracker.runtime.link import LoopDown, log_to_stderr
+    from slr_tracker.daemon.daemon import running_daemon
+    from slr_tracker.daemon.link import LoopDown, log_to_stderr
 
     log_to_stderr()
     with suppress(KeyboardInterrupt):
@@ -40,9 +40,9 @@ def demo(
     """Run the daemon on a simulated station, in closed loop."""
     import tempfile
 
+    from slr_tracker.cli.demo import DemoStation, Second
     from slr_tracker.config.access import api_url
-    from slr_tracker.runtime.daemon import running_daemon
-    from slr_tracker.runtime.demo import DemoStation, Second
+    from slr_tracker.daemon.daemon import running_daemon
 
     def rms(values: list[float]) -> float:
         return math.hypot(*values) / math.sqrt(len(values))
@@ -84,8 +84,8 @@ def listen(
     daemon_key: Annotated[Path | None, typer.Option(help="For CURVE: the daemon's public key.")] = None,
 ) -> None:
     """Print what the mount would receive, as JSON Lines."""
-    from slr_tracker.curve import Keys
-    from slr_tracker.sources.subscriber import Subscriber
+    from slr_tracker.wire.curve import Keys
+    from slr_tracker.wire.subscriber import Subscriber
 
     if (secret_key is None) != (daemon_key is None):
         raise Refusal("--secret-key and --daemon-key go together")
@@ -106,8 +106,8 @@ def bridge(config: Config) -> None:
     import signal
 
     from slr_tracker.config.file import load_settings
+    from slr_tracker.daemon.link import log_to_stderr
     from slr_tracker.mounts.bridge import run_bridge
-    from slr_tracker.runtime.link import log_to_stderr
 
     log_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -120,9 +120,9 @@ def calibrate(config: Config, as_json: Annotated[bool, typer.Option("--json", he
 
     Uses the daemon that runs with these settings, or runs one meanwhile.
     """
-    from slr_tracker.api.client import Client
+    from slr_tracker.cli.api_client import Client
     from slr_tracker.config.file import load_settings
-    from slr_tracker.runtime.daemon import running_daemon
+    from slr_tracker.daemon.daemon import running_daemon
 
     client = Client(load_settings(config).api)
     with ExitStack() as resources:

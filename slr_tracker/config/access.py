@@ -6,7 +6,7 @@ from pathlib import Path
 
 from slr_tracker.config.settings import ApiSettings
 from slr_tracker.errors import Refusal
-from slr_tracker.sources.text import decode, read_bytes
+from slr_tracker.files import decode, read_bytes
 
 _SHORTEST_TOKEN = 16
 

@@ -14,7 +14,7 @@ from tomlkit.exceptions import TOMLKitError
 from slr_tracker.config.plugins import check_kind
 from slr_tracker.config.settings import Settings, every_key, merged, validate
 from slr_tracker.errors import Refusal
-from slr_tracker.sources.text import decode, read_bytes
+from slr_tracker.files import decode, read_bytes
 
 _LARGEST_BYTES = 1_000_000
 

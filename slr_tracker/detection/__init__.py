@@ -1,1 +1,1 @@
-"""Stage 3, pure: places are proposed, judged by the network and measured."""
+"""Stage 3, pure: places are proposed, classified by the network and measured."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from slr_tracker.imaging.whiten import spread
+from slr_tracker.detection.imaging.whiten import spread
 
 _BLUR_PX = 1.5
 _SHORTEST_PX = 30

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numba import njit
 
+from slr_tracker.detection.imaging.whiten import spread
 from slr_tracker.detection.spot import FOOTPRINT, NARROWEST_PX, glare
-from slr_tracker.imaging.whiten import spread
 
 BLOB = np.dtype([*FOOTPRINT.descr, ("width_px", "f8")])
 FINEST_PX = 1.2

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from slr_tracker.imaging.tiles import cut, network_input
+from slr_tracker.detection.imaging.tiles import cut, network_input
 
 _MOST_BOXES, _MOST_CANDIDATES = 300, 3000
 _WORTH_A_LOOK = 0.02
@@ -28,7 +28,7 @@ class Description(NamedTuple):
     """Whether it was trained on whole pictures shrunk to one tile."""
     merge_iou: float
     second_look: bool = False
-    """Whether each find is judged again, centred, in all eight mirrorings and turns."""
+    """Whether each find is classified again, centred, in all eight mirrorings and turns."""
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numba import njit
 
-from slr_tracker.imaging.tiles import cut, network_input, shrinking
+from slr_tracker.detection.imaging.tiles import cut, network_input, shrinking
 from slr_tracker.messages import Detection
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from slr_tracker.detection.blobs import filter_octaves, find_blobs
 from slr_tracker.detection.classifier import Network, classify, spot_tile
+from slr_tracker.detection.imaging.tiles import prepare
 from slr_tracker.detection.spot import fit_spot
-from slr_tracker.imaging.tiles import prepare
 from slr_tracker.messages import Detection
 
 _LEAST_SNR = 4.0

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numba import njit
 
-from slr_tracker.imaging.tiles import cut
+from slr_tracker.detection.imaging.tiles import cut
 
 NARROWEST_PX, USUAL_WIDTH_PX, WIDEST_PX = 0.65, 1.6, 14.0
 FOOTPRINT = np.dtype([("id", "i8"), ("place_px", "c16"), ("snr", "f8"), ("across_px", "f8"), ("trail_px", "c16")])

@@ -10,8 +10,8 @@ import numpy as np
 from numba import njit
 
 from slr_tracker.detection.blobs import Octave, binned, find_peaks, matched
-from slr_tracker.imaging.scenery import ring_mean
-from slr_tracker.imaging.whiten import spread
+from slr_tracker.detection.imaging.scenery import ring_mean
+from slr_tracker.detection.imaging.whiten import spread
 
 _BLOCK_FRAMES = (4, 16)
 """Frames are added up in blocks, without a shift. The longer blocks reach fainter and slower targets."""
@@ -39,7 +39,7 @@ class _Block(NamedTuple):
     origin_px: complex
 
 
-class Stack:
+class ShiftAndAddStack:
     def __init__(self, width_px: float) -> None:
         self.width_px, self._bin_px = width_px, 2 ** max(round(math.log2(width_px / 0.8)), 1)
         self._closed = 0

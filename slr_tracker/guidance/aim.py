@@ -5,14 +5,14 @@ from typing import Any
 from slr_tracker.config.settings import OpticsSettings
 from slr_tracker.guidance.beam_tip import BeamTip
 from slr_tracker.guidance.optics import Geometry, Rebinning, Scale, field_turn_deg, rebinning, settings_geometry
-from slr_tracker.messages import Obstacle, Reason
+from slr_tracker.messages import InhibitReason, Reason
 
-_NO_SCALE = Obstacle(Reason.UNCALIBRATED, "optics.arcsec_per_px is not set; run `slr-tracker calibrate`")
-_NO_AIM_PX = Obstacle(Reason.UNCALIBRATED, 'optics.aim_px is not set; set it, or set optics.aim = "beam"')
-_NO_BEAM = Obstacle(Reason.NO_AIM, "the tip of the beam has not been found within 128 px of optics.aim_px")
+_NO_SCALE = InhibitReason(Reason.UNCALIBRATED, "optics.arcsec_per_px is not set; run `slr-tracker calibrate`")
+_NO_AIM_PX = InhibitReason(Reason.UNCALIBRATED, 'optics.aim_px is not set; set it, or set optics.aim = "beam"')
+_NO_BEAM = InhibitReason(Reason.NO_AIM, "the tip of the beam has not been found within 128 px of optics.aim_px")
 
 
-def missing_calibration(optics: OpticsSettings) -> Obstacle | None:
+def missing_calibration(optics: OpticsSettings) -> InhibitReason | None:
     if optics.arcsec_per_px is None:
         return _NO_SCALE
     return _NO_AIM_PX if optics.aim_px is None and optics.aim == "fixed" else None
@@ -28,10 +28,10 @@ class Aim:
         self.fixed_px = 0j
         """The configured pixel, or the middle of the frame."""
         self.place_px: complex | None = None
-        self.obstacle: Obstacle | None = None
+        self.inhibit: InhibitReason | None = None
         self._optics: OpticsSettings | None = None
         self._first_seen: Geometry | None = None
-        self._rebinning: Rebinning | Obstacle = Rebinning()
+        self._rebinning: Rebinning | InhibitReason = Rebinning()
 
     def update(
         self,
@@ -47,30 +47,30 @@ class Aim:
         rebinned, (width, height) = self._rebinning, geometry.size_px
         self.scale = None
         self.place_px = self.fixed_px = complex(width - 1, height - 1) / 2
-        if isinstance(rebinned, Obstacle):
-            self.obstacle = missing_calibration(optics) or rebinned
+        if isinstance(rebinned, InhibitReason):
+            self.inhibit = missing_calibration(optics) or rebinned
             return
         if optics.aim_px is not None:
             self.fixed_px = rebinned.place_px(complex(*optics.aim_px))
         tip_px = self.beam.tip_px if optics.aim == "beam" else self.fixed_px
         self.place_px = (self.fixed_px if tip_px is None else tip_px) + rebinned.length_px(complex(*optics.trim_px))
         turn_deg = field_turn_deg(optics, pointing_deg)
-        if optics.arcsec_per_px is not None and not isinstance(turn_deg, Obstacle):
+        if optics.arcsec_per_px is not None and not isinstance(turn_deg, InhibitReason):
             self.scale = rebinned.scale(Scale.from_matrix(optics.arcsec_per_px)).turned(turn_deg)
             # The beam must lead, so the spot is held behind its axis.
             self.place_px -= self.scale.to_px(point_ahead_arcsec + self.nudge_arcsec)
 
-        self.obstacle = missing_calibration(optics) or (turn_deg if isinstance(turn_deg, Obstacle) else None)
-        if not self.obstacle and tip_px is None:
-            self.obstacle = _NO_BEAM
-        if not self.obstacle and not (0 <= self.place_px.real <= width - 1 and 0 <= self.place_px.imag <= height - 1):
-            self.obstacle = Obstacle(
+        self.inhibit = missing_calibration(optics) or (turn_deg if isinstance(turn_deg, InhibitReason) else None)
+        if not self.inhibit and tip_px is None:
+            self.inhibit = _NO_BEAM
+        if not self.inhibit and not (0 <= self.place_px.real <= width - 1 and 0 <= self.place_px.imag <= height - 1):
+            self.inhibit = InhibitReason(
                 Reason.GEOMETRY, f"the aim point lies outside the frame of {geometry}; see optics.aim_px"
             )
 
     @property
-    def mismatch(self) -> Obstacle | None:
-        return self._rebinning if isinstance(self._rebinning, Obstacle) else None
+    def mismatch(self) -> InhibitReason | None:
+        return self._rebinning if isinstance(self._rebinning, InhibitReason) else None
 
     def trim_to(self, optics: OpticsSettings, place_px: complex) -> dict[str, Any]:
         """The change of settings that makes this pixel the aim point, the operator's nudges included."""

@@ -6,7 +6,7 @@ from collections import deque
 import numpy as np
 
 from slr_tracker.detection.beam import Beam, find_beam
-from slr_tracker.imaging.tiles import window_around
+from slr_tracker.detection.imaging.tiles import window_around
 
 _WINDOW_PX = 256
 _SAMPLE_EVERY_S = 0.1

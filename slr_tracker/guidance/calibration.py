@@ -10,7 +10,7 @@ from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 BLIND_STEP_PX = 8.0
 """The largest that the lock follows without knowing which way it will go."""
 _FULL_STEP_PX = 36.0
-"""Once a rough fit tells the lock where to look. The longer the step, the less the target's own wander matters."""
+"""Once a rough fit tells the lock where to look. The longer the step, the less the target's own disturbance matters."""
 _FIRST_STEP_ARCSEC, _LARGEST_STEP_ARCSEC = 1.2, 200.0
 _DURATION_S, _LEAST_FULL_STEPS, _MOST_BLIND_STEPS = 26.5, 12, 48
 _STEPS_PER_RESIZE = 4

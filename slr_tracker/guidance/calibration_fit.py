@@ -11,7 +11,7 @@ from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
 
 _MEMORY = 44
-"""The target's own wander is whitened by predicting each residual from this many before it."""
+"""The target's own disturbance is whitened by predicting each residual from this many before it."""
 _DELAYS_S = (0.0, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
 _LAGS_S = (0.03, 0.15)
 
@@ -23,7 +23,7 @@ class Response(NamedTuple):
     delay_s: float
     lag_s: float
     residuals_px: np.ndarray
-    """(frames, 2), with the target's own wander taken out."""
+    """(frames, 2), with the target's own disturbance taken out."""
 
     @property
     def scale(self) -> Scale:

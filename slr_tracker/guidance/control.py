@@ -7,11 +7,11 @@ from slr_tracker.guidance.disturbance import DisturbanceFilter
 from slr_tracker.guidance.mount_fit import MountFit
 from slr_tracker.guidance.offsets import OffsetHistory
 from slr_tracker.guidance.optics import Scale
+from slr_tracker.guidance.orbits.ephemeris import Look
 from slr_tracker.guidance.probe import Probe, frames_to_show, size_arcsec
-from slr_tracker.guidance.proof import Proof
+from slr_tracker.guidance.response import ResponseEstimate
 from slr_tracker.guidance.watch import GrowthWatch, StepWatch, StuckWatch
-from slr_tracker.messages import Obstacle, Reason, State
-from slr_tracker.orbits.ephemeris import Look
+from slr_tracker.messages import InhibitReason, Reason, State
 from slr_tracker.tracking.view import Estimate, Measurement
 
 _TIMING_DOUBT_S = 0.01
@@ -31,14 +31,14 @@ class Sighting(NamedTuple):
     shift_arcsec: complex
     """How far point-ahead and nudges have moved the aim from the beam's axis."""
     look: Look | None
-    stray_arcsec: complex
+    following_error_arcsec: complex
     """What the mount held beyond our model of it, by the station's reports."""
 
 
 class Controller:
     def __init__(self, offsets: OffsetHistory, mount_follows: bool) -> None:
         self._offsets, self._mount_follows = offsets, mount_follows
-        self.proof = Proof(trusted=not mount_follows)
+        self.response = ResponseEstimate(trusted=not mount_follows)
         self._mount_fit = MountFit(offsets)
         self.mount_px = 0j
         """From pixels to mount-compensated coordinates."""
@@ -68,19 +68,21 @@ class Controller:
         """The operator has acted: what came before says nothing about what follows."""
         self._steps, self._growth, self._stuck = StepWatch(), GrowthWatch(), StuckWatch()
         self._probe: Probe | None = None
-        self.proof.interrupt()
+        self.response.interrupt()
 
     def locate_mount(self, sighting: Sighting) -> tuple[complex, float, float]:
         """Call before the tracker sees the frame. Returns the View's three figures of the mount."""
         before, self._sighting, scale = self._sighting, sighting, sighting.scale
-        applied, doubt_px, slack_px = sighting.stray_arcsec, 0.0, 0.0
+        applied, doubt_px, slack_px = sighting.following_error_arcsec, 0.0, 0.0
         if self._mount_follows:
             modelled = self._offsets.mean_arcsec(sighting.time_s, sighting.exposure_s)
             applied += modelled
             if scale:
                 late = self._offsets.mean_arcsec(sighting.time_s - _TIMING_DOUBT_S, sighting.exposure_s)
                 doubt_px = abs(late - modelled) / scale.arcsec_per_px
-                slack_px = self.proof.slack_arcsec + (self._probe.untried_arcsec(sighting.time_s) if self._probe else 0)
+                slack_px = self.response.slack_arcsec + (
+                    self._probe.untried_arcsec(sighting.time_s) if self._probe else 0
+                )
                 slack_px /= scale.arcsec_per_px
         if scale and before:
             # A time bias swings round with the axes near the zenith. That is known, so the filter is spared it.
@@ -95,7 +97,7 @@ class Controller:
     @property
     def is_proven(self) -> bool:
         """Whether the picture has been seen to follow the mount, and the target to be on the sky."""
-        return all(self.proof.proven) and self._probe is None
+        return all(self.response.proven) and self._probe is None
 
     def abandoned_arcsec(self, estimate: Estimate) -> complex | None:
         """Where to go back to, if this estimate says that the spot being probed is no longer the target."""
@@ -124,7 +126,7 @@ class Controller:
 
     def observe(
         self, estimate: Estimate, interval_s: float, steering: bool, limited: bool, largest_step_arcsec: float
-    ) -> Obstacle | None:
+    ) -> InhibitReason | None:
         """Call after the tracker has seen the frame. Returns a reason to hold or to disarm, if there is one."""
         assert self._sighting is not None
         time_s, scale = self._sighting.time_s, self._sighting.scale
@@ -142,26 +144,26 @@ class Controller:
             return None
         if not estimate.on_sky:
             return None
-        if self._probe and not all(self.proof.proven):
+        if self._probe and not all(self.response.proven):
             # The picture may have gone the wrong way, which the filter has taken for the target's own motion.
             if time_s > self._probe.settled_s:
                 self._probe, self._estimate = None, estimate._replace(track=0)
             return None
         self._probe = None
 
-        size, proof = scale.arcsec_per_px, self.proof
+        size, proof = scale.arcsec_per_px, self.response
         own_step_px = proof.slack_arcsec / size
         # A frame in which the target is dim would only echo the prediction.
         clear = measured if target.snr >= 0.6 * estimate.usual_snr else None
         clear = clear and clear._replace(variance_px2=clear.variance_px2 + motion.seeing_px2)
         proof.observe(clear, scale, time_s, self._offsets.commanded_arcsec, self._offsets.settling_s)
         if axis := proof.wrong_axis:
-            return Obstacle(Reason.RUNAWAY, f"corrections along axis{axis} make the error grow; calibrate again")
+            return InhibitReason(Reason.RUNAWAY, f"corrections along axis{axis} make the error grow; calibrate again")
         proven = all(proof.proven)
         moved_px = self._steps.unexplained_px(motion, measured, time_s, self.mount_px, 0.3 if proven else 1.0)
         moved_arcsec = (max(moved_px, estimate.jump_px) - own_step_px) * size
         if moved_arcsec > largest_step_arcsec:
-            return Obstacle(
+            return InhibitReason(
                 Reason.STEP, f"the target moved by {moved_arcsec:.0f} arcseconds that we did not command; resume"
             )
         held, wait_s = self._offsets.commanded_arcsec, 0.5 + 3 * self._offsets.settling_s
@@ -169,11 +171,13 @@ class Controller:
         if measured and self._stuck.is_stuck(
             trusted_error, held, time_s, max(size, 2 * target.sigma_px * size), wait_s
         ):
-            return Obstacle(Reason.NOT_FOLLOWING, "corrections do not reduce the error; is the mount applying them?")
+            return InhibitReason(
+                Reason.NOT_FOLLOWING, "corrections do not reduce the error; is the mount applying them?"
+            )
         if limited or not measured or not (any(proof.proven) or proof.suspect):
             self._growth = GrowthWatch()
         elif self._growth.has_grown(abs(error), time_s, size, math.sqrt(motion.seeing_px2) * size):
-            return Obstacle(
+            return InhibitReason(
                 Reason.RUNAWAY,
                 f"the error has grown to {abs(error):.0f} arcseconds under our corrections; calibrate again",
             )
@@ -183,7 +187,9 @@ class Controller:
         """How far ahead a command aims: past delay and lag, to the middle of the time that it will be in force."""
         return self._offsets.model.delay_s + self._offsets.model.lag_s + interval_s / 2
 
-    def wanted_arcsec(self, now_s: float, interval_s: float, look_then: Look | None, stray_arcsec: complex) -> complex:
+    def wanted_arcsec(
+        self, now_s: float, interval_s: float, look_then: Look | None, following_error_arcsec: complex
+    ) -> complex:
         """The offset to command now. `look_then` is for `lead_s` from now."""
         sighting, offsets = self._sighting, self._offsets
         assert sighting is not None and sighting.scale is not None and self.motion is not None
@@ -203,17 +209,17 @@ class Controller:
         lead_s = self.lead_s(interval_s)
         wanted = needed(lead_s)
         carried = sighting.look.carry(wanted, look_then) - wanted if sighting.look and look_then else 0j
-        wanted += carried - stray_arcsec
+        wanted += carried - following_error_arcsec
         if self._mount_follows:
             share = (now_s + offsets.model.delay_s - sighting.time_s) / (now_s + lead_s - sighting.time_s)
-            at_start = needed(offsets.model.delay_s) + share * carried - stray_arcsec
+            at_start = needed(offsets.model.delay_s) + share * carried - following_error_arcsec
             shortfall = at_start - offsets.mean_arcsec(now_s + offsets.model.delay_s)
             # Large moves are left unhurried, so that a slow mount does not overshoot.
             shortfall /= max(abs(shortfall) / (4 * scale.arcsec_per_px), 1) ** 2
             wanted += _HURRY * min(offsets.model.lag_s / interval_s, 1) * shortfall
         settled_s = now_s + offsets.settling_s + sighting.exposure_s / 2
         shown = motion if self._estimate.measurement and self._estimate.track else None
-        return self.proof.restrain(wanted, offsets.commanded_arcsec, error, shown, scale, settled_s)
+        return self.response.restrain(wanted, offsets.commanded_arcsec, error, shown, scale, settled_s)
 
     def learn(self, mount_too: bool, configured_delay_s: float) -> None:
         """Too slow for the path to the mount."""
@@ -221,6 +227,6 @@ class Controller:
         if not (motion and sighting and sighting.scale and self._estimate.measurement):
             return
         motion.learn()
-        mount_too &= self._mount_follows and any(self.proof.proven)
+        mount_too &= self._mount_follows and any(self.response.proven)
         if mount_too and self._mount_fit.improve(motion, sighting.scale, sighting.exposure_s, configured_delay_s):
             self._steps.forget()

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numba import njit
 
-WANDER, WALK, JITTER = 0, 1, 2
+DRIFT, WALK, JITTER = 0, 1, 2
 """Variance that the velocity gains in a second; that the position gains; and that seeing adds to each frame."""
 TREND_TERMS = 3
 FREQUENCY, DAMPING, POWER = 0, 1, 2
@@ -91,9 +91,9 @@ def ahead(model: np.ndarray, state: np.ndarray, cov: np.ndarray, since_s: float,
 @njit(cache=True, fastmath=True)
 def _fill_steps(values: np.ndarray, step_s: float, steps: np.ndarray) -> None:
     """For each 2 x 2 block: the transition (four numbers) and the noise that it adds (three)."""
-    wander = values[WANDER] * step_s
+    gained = values[DRIFT] * step_s
     steps[0, 0], steps[0, 1], steps[0, 2], steps[0, 3] = 1.0, step_s, 0.0, 1.0
-    steps[0, 4], steps[0, 5], steps[0, 6] = wander * step_s**2 / 3 + values[WALK] * step_s, wander * step_s / 2, wander
+    steps[0, 4], steps[0, 5], steps[0, 6] = gained * step_s**2 / 3 + values[WALK] * step_s, gained * step_s / 2, gained
     for p in range(1, len(steps)):
         first = TREND_TERMS + (p - 1) * OSCILLATOR_TERMS
         frequency, damping, power = values[first + FREQUENCY], values[first + DAMPING], values[first + POWER]

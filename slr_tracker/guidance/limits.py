@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from slr_tracker.config.settings import GuidanceSettings
-from slr_tracker.orbits.prediction import target_key
+from slr_tracker.guidance.orbits.prediction import target_key
 
 _ROUNDING_ARCSEC = 2e-4
 """Keeps a value inside its limit after it has been rounded for the wire."""

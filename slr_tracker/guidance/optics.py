@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from slr_tracker.config.settings import OpticsSettings
-from slr_tracker.messages import Frame, Obstacle, Reason
+from slr_tracker.messages import Frame, InhibitReason, Reason
 
 _Pairs = TypeVar("_Pairs", complex, np.ndarray)
 
@@ -87,7 +87,7 @@ def settings_geometry(optics: OpticsSettings, first_seen: Geometry) -> Geometry:
     return Geometry(first_seen.size_px, optics.binning or first_seen.binning, optics.origin_px or first_seen.origin_px)
 
 
-def rebinning(old: Geometry, new: Geometry) -> Rebinning | Obstacle:
+def rebinning(old: Geometry, new: Geometry) -> Rebinning | InhibitReason:
     """Exact, or else the mismatch: a frame of another size that does not say how it was cut could be either."""
     told_binning, told_origin = bool(old.binning and new.binning), bool(old.origin_px and new.origin_px)
     old_bins, new_bins = (old.binning, new.binning) if old.binning and new.binning else ((1, 1), (1, 1))
@@ -97,16 +97,16 @@ def rebinning(old: Geometry, new: Geometry) -> Rebinning | Obstacle:
     )
     if not ((told_binning and told_origin) or (same_field and old_at == new_at)):
         detail = f"the frames are {new}, but [optics] is for {old}; undo that, or set optics.frame_px and aim_px"
-        return Obstacle(Reason.GEOMETRY, detail)
+        return InhibitReason(Reason.GEOMETRY, detail)
     shifts = ((old_at[k] - new_at[k] + (old_bins[k] - new_bins[k]) / 2) / new_bins[k] for k in (0, 1))
     return Rebinning(complex(old_bins[0] / new_bins[0], old_bins[1] / new_bins[1]), complex(*shifts))
 
 
-def field_turn_deg(optics: OpticsSettings, pointing_deg: tuple[float, float] | None) -> float | Obstacle:
+def field_turn_deg(optics: OpticsSettings, pointing_deg: tuple[float, float] | None) -> float | InhibitReason:
     """How far the picture has turned from what it would be at azimuth and elevation 0, at a Nasmyth or coudé focus."""
     if not (optics.turns_with_azimuth or optics.turns_with_elevation):
         return 0.0
     if pointing_deg is None:
         detail = "the picture turns with the mount, whose position is unknown; choose a target or set station.address"
-        return Obstacle(Reason.GEOMETRY, detail)
+        return InhibitReason(Reason.GEOMETRY, detail)
     return optics.turns_with_azimuth * pointing_deg[0] + optics.turns_with_elevation * pointing_deg[1]

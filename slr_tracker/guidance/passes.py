@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from slr_tracker.errors import Refusal
-from slr_tracker.orbits.ephemeris import Ephemeris, Look
-from slr_tracker.orbits.prediction import target_key
+from slr_tracker.guidance.orbits.ephemeris import Ephemeris, Look
+from slr_tracker.guidance.orbits.prediction import target_key
 
 _BIAS_LASTS_NS = 2 * 3600 * 10**9
 _RESTORING_NS = 30 * 10**9

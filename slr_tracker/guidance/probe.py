@@ -3,7 +3,7 @@
 import math
 
 from slr_tracker.guidance.optics import Scale
-from slr_tracker.guidance.proof import SLOW_MOUNT_S
+from slr_tracker.guidance.response import SLOW_MOUNT_S
 from slr_tracker.tracking.view import Estimate
 
 _LARGEST_ARCSEC, _MOST_TRIES = 16.0, 3

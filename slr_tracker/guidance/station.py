@@ -5,11 +5,11 @@ from collections import deque
 
 from slr_tracker.config.settings import StationSettings
 from slr_tracker.guidance.offsets import OffsetHistory
-from slr_tracker.messages import Obstacle, Reason, Report
+from slr_tracker.messages import InhibitReason, Reason, Report
 
-_INHIBITED = Obstacle(Reason.INHIBITED, "the station inhibits steering")
-_SILENT = Obstacle(Reason.INHIBITED, "no fresh report has come from station.address; check it and the two clocks")
-_SLEWING = Obstacle(Reason.SLEWING, "the station says that the mount is not tracking")
+_INHIBITED = InhibitReason(Reason.INHIBITED, "the station inhibits steering")
+_SILENT = InhibitReason(Reason.INHIBITED, "no fresh report has come from station.address; check it and the two clocks")
+_SLEWING = InhibitReason(Reason.SLEWING, "the station says that the mount is not tracking")
 _PADDLE_ARCSEC = 0.05
 _PARTED_ARCSEC, _PARTED_S = 3.0, 1.0
 _SLEW_DEG_S = 3.0
@@ -24,19 +24,19 @@ class Station:
         self.manual_arcsec: complex | None = None
         self.shortfall_arcsec = 0j
         """How far the mount lastingly stays from what it is told, as with backlash."""
-        self.returns = self.inhibit = False
+        self.returns = self.inhibited = False
         self.tracking = True
         self.reports_motion = False
-        self._strays: deque[tuple[float, complex]] = deque([(-math.inf, 0j)], maxlen=256)
+        self._following_errors: deque[tuple[float, complex]] = deque([(-math.inf, 0j)], maxlen=256)
         """When, and what the mount held beyond the modelled offset, the paddle included."""
         self._residual_arcsec = 0j
         self._heard_s = self._pointed_s = self._applied_s = -math.inf
         self._together_s: float | None = None
 
-    def obstacle(self, now_s: float) -> Obstacle | None:
+    def inhibit_at(self, now_s: float) -> InhibitReason | None:
         if self.settings.address and now_s - self._heard_s > self.settings.silence_s:
             return _SILENT
-        return _INHIBITED if self.inhibit else None if self.tracking else _SLEWING
+        return _INHIBITED if self.inhibited else None if self.tracking else _SLEWING
 
     @property
     def reports_applied(self) -> bool:
@@ -45,9 +45,9 @@ class Station:
     def pointing_at(self, now_s: float) -> tuple[float, float] | None:
         return self.pointing_deg if now_s - self._pointed_s <= self.settings.silence_s else None
 
-    def stray_arcsec(self, time_s: float) -> complex:
-        later_s, later = self._strays[-1]
-        for earlier_s, earlier in reversed(self._strays):
+    def following_error_arcsec(self, time_s: float) -> complex:
+        later_s, later = self._following_errors[-1]
+        for earlier_s, earlier in reversed(self._following_errors):
             if earlier_s <= time_s:
                 between = earlier_s > -math.inf and later_s > earlier_s
                 return (
@@ -61,7 +61,7 @@ class Station:
 
     def hear(self, report: Report, time_s: float) -> None:
         self._heard_s = time_s
-        self.inhibit = self.inhibit if report.inhibit is None else report.inhibit
+        self.inhibited = self.inhibited if report.inhibit is None else report.inhibit
         self.tracking = self.tracking if report.tracking is None else report.tracking
         self.returns = self.returns if report.returns is None else report.returns
 
@@ -77,7 +77,7 @@ class Station:
         first_applied = report.applied_arcsec is not None and not self.reports_applied
         news = first_applied or (report.manual_arcsec is not None and self.manual_arcsec is None)
         if news:
-            self._strays.clear()
+            self._following_errors.clear()
         return news
 
     def paddle_moved(self, report: Report) -> bool:
@@ -96,7 +96,7 @@ class Station:
             if at_rest and abs(report.applied_arcsec - offsets.commanded_arcsec) > _PADDLE_ARCSEC:
                 # Steering starts again from where the mount is, so that it does not jump.
                 offsets.assume(report.applied_arcsec)
-                self._strays.clear()
+                self._following_errors.clear()
                 self.shortfall_arcsec = 0j
             apart_arcsec, self.reports_motion = report.applied_arcsec - offsets.mean_arcsec(time_s), not report.setpoint
             # A setpoint runs ahead of the mount, so the model knows better where that is.
@@ -108,7 +108,7 @@ class Station:
             if self._together_s is None or abs(apart_arcsec) < _PARTED_ARCSEC + under_way / 2:
                 self._together_s = time_s
             parted = time_s - self._together_s > _PARTED_S + offsets.settling_s
-        self._strays.append((time_s, self._residual_arcsec + (self.manual_arcsec or 0)))
+        self._following_errors.append((time_s, self._residual_arcsec + (self.manual_arcsec or 0)))
         return parted
 
 

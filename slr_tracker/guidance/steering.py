@@ -10,13 +10,13 @@ from slr_tracker.guidance.calibration import Calibration
 from slr_tracker.guidance.limits import Limits
 from slr_tracker.guidance.offsets import OffsetHistory
 from slr_tracker.guidance.scan import Scan
-from slr_tracker.messages import Mode, Obstacle, Reason
+from slr_tracker.messages import InhibitReason, Mode, Reason
 
 HEARTBEAT_S = 0.2
 """The longest time between messages."""
-DISARMED = Obstacle(Reason.DISARMED, "steering is disarmed")
-HELD = Obstacle(Reason.HELD, "the operator holds the offset")
-UNKNOWN_OFFSET = Obstacle(
+DISARMED = InhibitReason(Reason.DISARMED, "steering is disarmed")
+HELD = InhibitReason(Reason.HELD, "the operator holds the offset")
+UNKNOWN_OFFSET = InhibitReason(
     Reason.UNKNOWN_OFFSET, "the offset that the mount holds is unknown; give it as current_offset_arcsec when arming"
 )
 _REPEAT_S = 0.5
@@ -24,7 +24,7 @@ _REPEAT_S = 0.5
 
 
 class Decision(NamedTuple):
-    obstacle: Obstacle | None
+    inhibit: InhibitReason | None
     limited: str | None = None
 
 
@@ -47,11 +47,11 @@ class Steering:
             raise Refusal(UNKNOWN_OFFSET.detail)
         self._switch(Mode.GUIDE, DISARMED)
 
-    def disarm(self, why: Obstacle = DISARMED) -> None:
+    def disarm(self, why: InhibitReason = DISARMED) -> None:
         self._switch(Mode.WATCH, why)
         self.arm_when_known = False
 
-    def hold(self, why: Obstacle = HELD) -> None:
+    def hold(self, why: InhibitReason = HELD) -> None:
         armed = self.mode is not Mode.WATCH and not (self.routine and self._before_routine[0] is Mode.WATCH)
         if armed or self.routine:
             self._switch(*((Mode.HOLD, why) if armed else self._before_routine))
@@ -83,7 +83,7 @@ class Steering:
             self.go_to(0j)
 
     def decide(
-        self, now_s: float, blocked: Obstacle | None, along: complex, guide: Callable[[], complex | Obstacle]
+        self, now_s: float, blocked: InhibitReason | None, along: complex, guide: Callable[[], complex | InhibitReason]
     ) -> Decision:
         """Command the next offset, or say why not. `along` is the direction of the track."""
         elapsed_s, self._decided_s = min(max(now_s - self._decided_s, 0), HEARTBEAT_S), now_s
@@ -95,13 +95,13 @@ class Steering:
             return Decision(blocked)
         held = self._offsets.commanded_arcsec
         if abs(held) > self.limits.offset_arcsec:
-            self.disarm(Obstacle(Reason.RUNAWAY, "the offset in force is beyond guidance.max_offset_arcsec"))
+            self.disarm(InhibitReason(Reason.RUNAWAY, "the offset in force is beyond guidance.max_offset_arcsec"))
             return Decision(self.why)
         wanted = self._wanted(now_s, held, along, guide)
-        if isinstance(wanted, Obstacle):
+        if isinstance(wanted, InhibitReason):
             return Decision(wanted)
         if not cmath.isfinite(wanted):
-            self.disarm(Obstacle(Reason.RUNAWAY, "the correction was not a number"))
+            self.disarm(InhibitReason(Reason.RUNAWAY, "the correction was not a number"))
             return Decision(self.why)
         offset, limited = self.limits.apply(wanted, held, elapsed_s)
         self._offsets.command(now_s, offset)
@@ -113,8 +113,8 @@ class Steering:
         return Decision(None, limited)
 
     def _wanted(
-        self, now_s: float, held: complex, along: complex, guide: Callable[[], complex | Obstacle]
-    ) -> complex | Obstacle:
+        self, now_s: float, held: complex, along: complex, guide: Callable[[], complex | InhibitReason]
+    ) -> complex | InhibitReason:
         if self._goal_arcsec is not None and now_s > self._goal_until_s:
             self._goal_arcsec = None
             if self.routine:
@@ -136,7 +136,7 @@ class Steering:
         if self.mode is not Mode.GUIDE:
             return self.why
         guided = guide()
-        if isinstance(guided, Obstacle) and self._goal_arcsec is not None:
+        if isinstance(guided, InhibitReason) and self._goal_arcsec is not None:
             return self._goal_arcsec
         self._goal_arcsec = None
         return guided
@@ -149,7 +149,7 @@ class Steering:
                 self.routine.failure = self.routine.failure or failure
             self.go_to(self.routine.start_arcsec)
 
-    def _switch(self, mode: Mode, why: Obstacle) -> None:
+    def _switch(self, mode: Mode, why: InhibitReason) -> None:
         if isinstance(self.routine, Calibration):
             if self._goal_until_s == math.inf:
                 self.routine.failure = self.routine.failure or "it was stopped before its end"

@@ -6,7 +6,7 @@ from collections import deque
 from typing import NamedTuple
 
 from slr_tracker.config.settings import SourceSettings
-from slr_tracker.messages import Frame, Obstacle, Reason
+from slr_tracker.messages import Frame, InhibitReason, Reason
 
 _SECOND_NS = 1_000_000_000
 _USUAL_INTERVAL_S = 0.1
@@ -17,7 +17,7 @@ _USE_ARRIVAL = 'or set source.time = "arrival"'
 class Exposure(NamedTuple):
     middle_ns: int
     source: str
-    obstacle: Obstacle | None
+    inhibit: InhibitReason | None
 
 
 class Timeline:
@@ -27,7 +27,7 @@ class Timeline:
         self._epoch_ns: int | None = None
         self._now_s, self._exposure_s = 0.0, -math.inf
 
-    def now_s(self, now_ns: int) -> float:
+    def advance_s(self, now_ns: int) -> float:
         if self._epoch_ns is None or self.seconds(now_ns) < self._now_s:
             self._epoch_ns = now_ns - round(self._now_s * _SECOND_NS)
         self._now_s = max(self._now_s, self.seconds(now_ns))
@@ -37,7 +37,7 @@ class Timeline:
         assert self._epoch_ns is not None
         return (utc_ns - self._epoch_ns) / _SECOND_NS
 
-    def exposure_s(self, middle_ns: int, least_step_s: float) -> float:
+    def advance_exposure_s(self, middle_ns: int, least_step_s: float) -> float:
         self._exposure_s = max(self.seconds(middle_ns), self._exposure_s + least_step_s)
         return self._exposure_s
 
@@ -50,7 +50,7 @@ class FrameClock:
         self._intervals_s: deque[float] = deque(maxlen=7)
         self._stamps_ns: deque[int] = deque(maxlen=3)
         self._middle_ns: int | None = None
-        self._fault: Obstacle | None = None
+        self._fault: InhibitReason | None = None
         self._good_frames = 0
 
     @property
@@ -69,7 +69,7 @@ class FrameClock:
                 marks = source.stamp if frame.time_source == "header" else "start"
                 stamped_ns += {"start": half_ns, "middle": 0, "end": -half_ns}[marks]
             if problem := self._check(frame, stamped_ns, half_ns, source):
-                self._fault, self._good_frames = Obstacle(Reason.BAD_TIME, problem), 0
+                self._fault, self._good_frames = InhibitReason(Reason.BAD_TIME, problem), 0
             else:
                 self._good_frames += 1
                 if self._good_frames >= _GOOD_FRAMES_TO_RECOVER:
@@ -84,7 +84,9 @@ class FrameClock:
         self._middle_ns = middle_ns
         self.least_step_s = 0.3 * self.interval_s if self._fault or by_arrival else 1e-5
         waited_s = (now_ns - frame.arrived_ns) / _SECOND_NS
-        stale = Obstacle(Reason.STALE, f"the frame waited {waited_s:.2f} s") if waited_s > self.patience_s else None
+        stale = (
+            InhibitReason(Reason.STALE, f"the frame waited {waited_s:.2f} s") if waited_s > self.patience_s else None
+        )
         return Exposure(middle_ns, time_source, self._fault or stale)
 
     def _check(self, frame: Frame, middle_ns: int | None, half_ns: int, source: SourceSettings) -> str | None:

@@ -11,11 +11,11 @@ from typing import Any
 
 from slr_tracker.client import Corrections
 from slr_tracker.config.settings import Settings
-from slr_tracker.curve import Keys
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import AXES, iso_time, named_pair, parse_time
 from slr_tracker.mounts.mount import Mount, MountStatus
-from slr_tracker.outputs.publisher import Publisher
+from slr_tracker.wire.curve import Keys
+from slr_tracker.wire.publisher import Publisher
 
 log = logging.getLogger(__name__)
 _REPORT_EVERY_S, _RETRY_S = 0.1, 1.0

@@ -70,7 +70,7 @@ class Sensor:
     readout: Readout = Readout()
 
 
-class Camera:
+class SimulatedCamera:
     def __init__(self, sensor: Sensor, shape: tuple[int, int], fault_scale_e: float, rng: np.random.Generator) -> None:
         """`fault_scale_e` is the noise against which hot pixels, columns and hits are sized."""
         self.sensor, self.shape, self._scale_e, self._rng = sensor, shape, fault_scale_e, rng

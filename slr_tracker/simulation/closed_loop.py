@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from slr_tracker.guidance.steering import HEARTBEAT_S
 from slr_tracker.messages import Frame, Message
-from slr_tracker.pipeline import Pipeline
+from slr_tracker.session.pipeline import Pipeline
 from slr_tracker.simulation.scene import Truth
 from slr_tracker.simulation.station import SimulatedStation
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _TICK_S = 0.0025
-Wander = Callable[[float], complex]
+Disturbance = Callable[[float], complex]
 """The offset, axis1 + i axis2 in arcseconds, that would keep the satellite on the aim point at a time in seconds."""
 
 
@@ -21,7 +21,7 @@ class Drive:
     fastest_arcsec_s: float = math.inf
 
 
-class Mount:
+class SimulatedMount:
     def __init__(self, drive: Drive, offset_arcsec: complex = 0j) -> None:
         self._drive, self._orders = drive, deque[tuple[float, complex]]()
         self.goal_arcsec = self._motor_arcsec = offset_arcsec
@@ -49,7 +49,7 @@ def _clipped(pair: complex, most: float) -> complex:
     return complex(min(max(pair.real, -most), most), min(max(pair.imag, -most), most))
 
 
-def random_wander(rng: np.random.Generator, start_arcsec: float = 15.0, shake: float = 1.0) -> Wander:
+def random_disturbance(rng: np.random.Generator, start_arcsec: float = 15.0, shake: float = 1.0) -> Disturbance:
     """Prediction error that changes slowly, the periodic errors of two gears on each axis, and a tube that sways."""
     start = cmath.rect(start_arcsec, rng.uniform(0, 2 * math.pi))
     # Rows of amplitude in arcseconds and period in seconds. Many lines close together make gusts.
@@ -66,8 +66,8 @@ def random_wander(rng: np.random.Generator, start_arcsec: float = 15.0, shake: f
     amplitudes, periods_s = np.moveaxis(np.array(lines), 2, 0)
     phases = rng.uniform(0, 2 * np.pi, amplitudes.shape)
 
-    def wander(time_s: float) -> complex:
+    def disturbance(time_s: float) -> complex:
         moved = amplitudes * (np.sin(2 * np.pi * time_s / periods_s + phases) - np.sin(phases))
         return start + complex(*moved.sum(axis=1))
 
-    return wander
+    return disturbance

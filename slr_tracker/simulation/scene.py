@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from slr_tracker.simulation.aircraft import Aircraft
-from slr_tracker.simulation.camera import Camera, Sensor
+from slr_tracker.simulation.camera import Sensor, SimulatedCamera
 from slr_tracker.simulation.optics import Psf
-from slr_tracker.simulation.sky import Cloud, CloudLayer, Laser, StarField, Stars, backscatter
+from slr_tracker.simulation.sky import Cloud, CloudLayer, Laser, SimulatedStars, Stars, backscatter
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,9 @@ class Rendering:
 class Renderer:
     def __init__(self, scene: Scene, rng: np.random.Generator) -> None:
         self.scene, self._rng = scene, rng
-        self.camera = Camera(scene.sensor, scene.shape, scene.noise_e, rng)
+        self.camera = SimulatedCamera(scene.sensor, scene.shape, scene.noise_e, rng)
         margin_px = 4 * scene.psf.fwhm_px + math.hypot(*scene.stars.drift_px_s) * scene.exposure_s / 2
-        self._stars = StarField(scene.stars, scene.shape, margin_px, rng)
+        self._stars = SimulatedStars(scene.stars, scene.shape, margin_px, rng)
         self._cloud = CloudLayer(scene.cloud, rng) if scene.cloud else None
         self._beam = backscatter(scene.laser, scene.shape, scene.psf.fwhm_px / 2.2) if scene.laser else None
         y, x = (np.linspace(-0.5, 0.5, side, dtype=np.float32) for side in scene.shape)

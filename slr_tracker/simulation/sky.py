@@ -40,7 +40,7 @@ class Laser:
     flicker: float = 0.3
 
 
-class StarField:
+class SimulatedStars:
     """Stars on a torus a little larger than the frame, so that they keep coming however long they drift."""
 
     def __init__(self, stars: Stars, shape: tuple[int, int], margin_px: float, rng: np.random.Generator) -> None:

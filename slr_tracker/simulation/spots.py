@@ -14,7 +14,7 @@ _KEPT_TRAILS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Spot(Psf):
+class SampledPsf(Psf):
     """A picture of the spot on a grid finer than the pixels. It is placed by the centre of its light."""
 
     samples: np.ndarray
@@ -77,21 +77,23 @@ def _between(picture: np.ndarray, down: float, across: float, step: int = 1) -> 
     return rows[:, :-1:step] * (1 - across) + rows[:, 1::step] * across
 
 
-def _spot(width_px: float, reach: float, blur_px: float, angle_rad: float, profile: Profile) -> Spot:
+def _spot(width_px: float, reach: float, blur_px: float, angle_rad: float, profile: Profile) -> SampledPsf:
     """`reach` is how far the profile extends, in widths."""
     step = 4 if width_px < 2.5 else 3 if width_px < 4 else 2 if width_px < 12 else 1
     half = math.ceil(reach * width_px * step)
     x = np.arange(-half, half + 1) / (width_px * step)
     cos, sin = math.cos(angle_rad), math.sin(angle_rad)
     samples = profile(x * cos + x[:, None] * sin, x[:, None] * cos - x * sin).astype(float)
-    return Spot(width_px, (), samples / samples.sum(), step, max(blur_px, 0.6 / step))
+    return SampledPsf(width_px, (), samples / samples.sum(), step, max(blur_px, 0.6 / step))
 
 
 def _bell(along: np.ndarray, across: np.ndarray, fwhm: float = 1.0) -> np.ndarray:
     return np.exp(-0.5 * (FWHM_PER_SIGMA / fwhm) ** 2 * (along**2 + across**2))
 
 
-def ring(width_px: float, hole: float = 0.5, softness: float = 0.06, tilt: float = 0.0, angle_rad: float = 0.0) -> Spot:
+def ring(
+    width_px: float, hole: float = 0.5, softness: float = 0.06, tilt: float = 0.0, angle_rad: float = 0.0
+) -> SampledPsf:
     """Out of focus, a star is the pupil: `hole` is the secondary's shadow, which `tilt` (0 to 1) moves aside."""
 
     def pupil(along: np.ndarray, across: np.ndarray) -> np.ndarray:
@@ -100,18 +102,18 @@ def ring(width_px: float, hole: float = 0.5, softness: float = 0.06, tilt: float
     return _spot(width_px, 0.5, softness * width_px, angle_rad, pupil)
 
 
-def flat_top(width_px: float, softness: float = 0.06) -> Spot:
+def flat_top(width_px: float, softness: float = 0.06) -> SampledPsf:
     """A lens out of focus."""
     return ring(width_px, 0.0, softness)
 
 
-def oval(width_px: float, ratio: float, angle_rad: float = 0.0) -> Spot:
+def oval(width_px: float, ratio: float, angle_rad: float = 0.0) -> SampledPsf:
     """Astigmatism. The width is the geometric mean of the two axes."""
     stretch = math.sqrt(ratio)
     return _spot(width_px, 1.8 * stretch, 0, angle_rad, lambda u, v: _bell(u / stretch, v * stretch))
 
 
-def coma(width_px: float, tail: float = 1.5, angle_rad: float = 0.0) -> Spot:
+def coma(width_px: float, tail: float = 1.5, angle_rad: float = 0.0) -> SampledPsf:
     """Each zone of the pupil draws a circle twice its radius off the point, which fills a fan `tail` widths long."""
 
     def fan(along: np.ndarray, across: np.ndarray) -> np.ndarray:
@@ -122,7 +124,7 @@ def coma(width_px: float, tail: float = 1.5, angle_rad: float = 0.0) -> Spot:
     return _spot(width_px, tail / 2 + 0.7, 0.15 * width_px, angle_rad, fan)
 
 
-def lobes(width_px: float, apart: float = 0.6, balance: float = 1.0, angle_rad: float = 0.0) -> Spot:
+def lobes(width_px: float, apart: float = 0.6, balance: float = 1.0, angle_rad: float = 0.0) -> SampledPsf:
     """A doubled image, as from a pinched mirror or a mount that rings: two spots `apart` of the width apart."""
 
     def pair(along: np.ndarray, across: np.ndarray) -> np.ndarray:
@@ -131,7 +133,7 @@ def lobes(width_px: float, apart: float = 0.6, balance: float = 1.0, angle_rad: 
     return _spot(width_px, 1.2, 0, angle_rad, pair)
 
 
-def halo(width_px: float, beta: float = 2.0) -> Spot:
+def halo(width_px: float, beta: float = 2.0) -> SampledPsf:
     """A Moffat profile: the lower `beta`, the more light is in the wings."""
 
     def moffat(along: np.ndarray, across: np.ndarray) -> np.ndarray:
@@ -142,7 +144,7 @@ def halo(width_px: float, beta: float = 2.0) -> Spot:
     return _spot(width_px, 5, 0, 0, moffat)
 
 
-def station(width_px: float, seeing_px: float, rng: np.random.Generator) -> Spot:
+def station(width_px: float, seeing_px: float, rng: np.random.Generator) -> SampledPsf:
     """A large craft, resolved: modules across a truss that is `width_px` long and carries pairs of panels."""
     # Each part is its middle, half its size along and across the truss, and its brightness.
     parts = [(0.0, 0.0, 0.5, 0.03, rng.uniform(0.2, 0.8))]
@@ -159,7 +161,7 @@ def station(width_px: float, seeing_px: float, rng: np.random.Generator) -> Spot
     return _spot(width_px, 0.65, seeing_px / FWHM_PER_SIGMA, rng.uniform(0, math.pi), craft)
 
 
-def bloom(width_px: float, overflow: float = 6.0, downward: float = 0.5) -> Spot:
+def bloom(width_px: float, overflow: float = 6.0, downward: float = 0.5) -> SampledPsf:
     """A spot `overflow` times too bright for the wells. The excess fills its column, `downward` of it to later rows."""
 
     def spilt(along: np.ndarray, across: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ _FAULTS = ("fixed-pattern", "hot-pixels", "coarse-steps", "jpeg", "signed", "cli
 _ROUNDING_NOISE_ADU = 0.4
 
 
-class Stack(NamedTuple):
+class StackedScene(NamedTuple):
     scene: Scene
     frames: int
     lookalikes: Finder
@@ -27,7 +27,7 @@ class Stack(NamedTuple):
     """How much a fixed pattern or rounding adds to the noise. The scene's sources are brighter by as much."""
 
 
-def random_stack(rng: np.random.Generator) -> Stack:
+def random_stack(rng: np.random.Generator) -> StackedScene:
     frames = round(log_uniform(rng, 1, 100))
     psf = random_spot(rng, log_uniform(rng, 2, 30)) if rng.random() < 0.5 else random_psf(rng)
     own_psf = _own_shape(rng, psf)
@@ -53,7 +53,7 @@ def random_stack(rng: np.random.Generator) -> Stack:
         Satellite(place, snr=gain * _random_snr(rng, (own_psf or psf).fwhm_px), psf=own_psf)
         for place in _places(scene, (own_psf or psf).fwhm_px, rng)[: 8 if chosen is bare_sky else 3]
     )
-    return Stack(replace(scene, stars=stars, satellites=satellites, seeing_px=0.0), frames, lookalikes, excess)
+    return StackedScene(replace(scene, stars=stars, satellites=satellites, seeing_px=0.0), frames, lookalikes, excess)
 
 
 def _own_shape(rng: np.random.Generator, psf: Psf) -> Psf | None:

@@ -6,23 +6,29 @@ from dataclasses import replace
 import numpy as np
 
 from slr_tracker.guidance.optics import Scale
-from slr_tracker.simulation.mount import Mount, Wander
+from slr_tracker.simulation.mount import Disturbance, SimulatedMount
 from slr_tracker.simulation.scene import Renderer, Rendering, Satellite, Scene
 
 
 class SimulatedStation:
     def __init__(
-        self, scene: Scene, aim_px: complex, scale: Scale, wander: Wander, mount: Mount, rng: np.random.Generator
+        self,
+        scene: Scene,
+        aim_px: complex,
+        scale: Scale,
+        disturbance: Disturbance,
+        mount: SimulatedMount,
+        rng: np.random.Generator,
     ) -> None:
         """The scene's first satellite is ours. With no error it is at the aim point, wherever the scene puts it."""
         ours = [replace(satellite, start_px=(aim_px.real, aim_px.imag)) for satellite in scene.satellites[:1]]
         self.renderer = Renderer(replace(scene, satellites=(*ours, *scene.satellites[1:])), rng)
-        self.aim_px, self.scale, self.wander, self.mount = aim_px, scale, wander, mount
-        self.paddle: Wander = lambda time_s: 0j
+        self.aim_px, self.scale, self.disturbance, self.mount = aim_px, scale, disturbance, mount
+        self.paddle: Disturbance = lambda time_s: 0j
         self.field_turn_deg: Callable[[float], float] = lambda time_s: 0.0
 
     def error_arcsec(self, time_s: float) -> complex:
-        return self.wander(time_s) - self.mount.position_arcsec(time_s) - self.paddle(time_s)
+        return self.disturbance(time_s) - self.mount.position_arcsec(time_s) - self.paddle(time_s)
 
     def expose(self, start_s: float, clear_share: float = 1.0) -> Rendering:
         exposure_s = self.renderer.scene.exposure_s

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from slr_tracker.errors import Refusal
+from slr_tracker.files import read_bytes
 from slr_tracker.sources.picture import LARGEST_PICTURE_PX, Picture, check_size, grey
 from slr_tracker.sources.ser import read_ser
-from slr_tracker.sources.text import read_bytes
 from slr_tracker.sources.video import read_video
 
 _ENDINGS = {

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from astropy.io.fits import VerifyError
 
+from slr_tracker.guidance.orbits.prediction import DAY_NS, UNIX_EPOCH_MJD
 from slr_tracker.messages import parse_time
-from slr_tracker.orbits.prediction import DAY_NS, UNIX_EPOCH_MJD
 from slr_tracker.sources.picture import LONGEST_EXPOSURE_S, Picture
 
 _AHEAD_OF_UTC_S = {"TAI": 37.0, "GPS": 18.0, "TT": 69.184}

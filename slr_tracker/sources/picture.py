@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slr_tracker.detection.imaging.mosaic import level_mosaic
 from slr_tracker.errors import Refusal
-from slr_tracker.imaging.mosaic import level_mosaic
 from slr_tracker.messages import Frame
 
 LARGEST_PICTURE_PX = 128_000_000

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from slr_tracker.config.kinds import Name
-from slr_tracker.curve import Keys
 from slr_tracker.messages import Report, parse_time
-from slr_tracker.sources.subscriber import Subscriber, first_problem
+from slr_tracker.wire.curve import Keys
+from slr_tracker.wire.subscriber import Subscriber, first_problem
 
 log = logging.getLogger(__name__)
 Arcsec = Annotated[float, Field(ge=-648_000, le=648_000, allow_inf_nan=False)]

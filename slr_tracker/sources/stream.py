@@ -10,12 +10,12 @@ import zmq
 from pydantic import BaseModel, Field, ValidationError
 
 from slr_tracker.config.kinds import Count, Place
-from slr_tracker.curve import Keys
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import Frame, iso_time, parse_time
 from slr_tracker.sources.live import LiveSource
 from slr_tracker.sources.picture import LARGEST_PICTURE_PX, LONGEST_EXPOSURE_S, Picture
-from slr_tracker.sources.subscriber import Subscriber, first_problem
+from slr_tracker.wire.curve import Keys
+from slr_tracker.wire.subscriber import Subscriber, first_problem
 
 _IN_TURN_S = 0.05
 """No frame taken in turn has waited longer than this."""

@@ -6,10 +6,10 @@ import numpy as np
 from numba import njit
 
 from slr_tracker.detection.classifier import Classification, Network, classify, spot_tile
+from slr_tracker.detection.imaging.sensor import SensorModel
+from slr_tracker.detection.imaging.tiles import cut, shrinking, window_around
+from slr_tracker.detection.imaging.whiten import spread
 from slr_tracker.detection.spot import centroid, glare, local_sky
-from slr_tracker.imaging.sensor import SensorModel
-from slr_tracker.imaging.tiles import cut, shrinking, window_around
-from slr_tracker.imaging.whiten import spread
 from slr_tracker.tracking.track import UNVOUCHED, Explanation
 
 SLOPE, OFFSET, RANGE = 1.7, -1.1, (-7.0, 5.0)
@@ -27,7 +27,7 @@ _WARM_PIXELS, _PIXEL_PRICE = 4, 2.0
 _WARM_PX, _WARM_SPREAD_PX = 0.9, 0.11
 """The width of the spot that more of them make by chance."""
 _BESIDE_BAD = 7.0
-"""Bad pixels come in groups, and mending one spreads the light of the rest."""
+"""Bad pixels come in groups, and correcting one spreads the light of the rest."""
 
 
 class Appearances:

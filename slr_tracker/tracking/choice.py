@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slr_tracker.messages import Obstacle, Reason
+from slr_tracker.messages import InhibitReason, Reason
 from slr_tracker.tracking.track import GHOST_SHARE, Explanation
 
 REACH_PX = 10.0
@@ -16,14 +16,16 @@ _OUTDONE = 3.0
 _UNCLASSIFIED = 3.0
 """A rival that the network has not seen yet is given the benefit of the doubt, in log odds."""
 
-NO_TARGET = Obstacle(Reason.NO_TARGET, "no satellite is in view")
-_PICK_UNSEEN = Obstacle(Reason.NO_TARGET, "nothing is in view where the operator picked the target")
-_STAYED = Obstacle(
+NO_TARGET = InhibitReason(Reason.NO_TARGET, "no satellite is in view")
+_PICK_UNSEEN = InhibitReason(Reason.NO_TARGET, "nothing is in view where the operator picked the target")
+_STAYED = InhibitReason(
     Reason.NO_TARGET, "the spot did not answer a move: it is on the sensor, or the mount is not applying the offsets"
 )
-_SEVERAL = Obstacle(Reason.AMBIGUOUS, "several points could be the satellite; pick one")
-_ALL_STILL = Obstacle(Reason.AMBIGUOUS, "everything in view stands still, so motion cannot tell; pick the target")
-_WAITING = Obstacle(Reason.AMBIGUOUS, "motion has not yet told the points in view from stars; wait, or pick the target")
+_SEVERAL = InhibitReason(Reason.AMBIGUOUS, "several points could be the satellite; pick one")
+_ALL_STILL = InhibitReason(Reason.AMBIGUOUS, "everything in view stands still, so motion cannot tell; pick the target")
+_WAITING = InhibitReason(
+    Reason.AMBIGUOUS, "motion has not yet told the points in view from stars; wait, or pick the target"
+)
 
 
 def lock_threshold(false_locks_per_hour: float) -> float:
@@ -84,7 +86,7 @@ class Choice:
             if (track := mark.nearest(tracks, time_s, mount_px)) is not None:
                 self.rejected[n] = Mark.of(track, mount_px)
 
-    def choose(self, tracks: np.ndarray, time_s: float, mount_px: complex, threshold: float) -> np.void | Obstacle:
+    def choose(self, tracks: np.ndarray, time_s: float, mount_px: complex, threshold: float) -> np.void | InhibitReason:
         allowed = tracks["score"] > np.where(tracks["visible"], -threshold, 0)
         for track_id in self.rejected_ids(tracks, time_s, mount_px):
             allowed &= tracks["id"] != track_id

@@ -33,7 +33,7 @@ _BYSTANDER = 10.0
 """A thing that was seen beside the target is not the target."""
 
 _SHAPE_WIDTHS, _SHAPE_PX = 0.25, 0.4
-"""How far the centre of a spot can seem to move as its shape changes, or a pixel of it is mended."""
+"""How far the centre of a spot can seem to move as its shape changes, or a pixel of it is corrected."""
 _STAR_WIDTHS, _STAR_SHARE = 0.4, 0.05
 """The same for a star against the others, and what distortion and a turning field add for each pixel of drift."""
 _WIDTH_ERROR, _WIDTH_SPREAD, _BLOOMING = 0.2, 0.13, 0.2

@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 
 from slr_tracker.detection.blobs import BLOB, Octave
-from slr_tracker.detection.stack import Proposal, Stack
-from slr_tracker.imaging.sensor import SensorModel
-from slr_tracker.imaging.tiles import window_around
+from slr_tracker.detection.imaging.sensor import SensorModel
+from slr_tracker.detection.imaging.tiles import window_around
+from slr_tracker.detection.stack import Proposal, ShiftAndAddStack
 from slr_tracker.tracking.appearance import Appearances
 from slr_tracker.tracking.explain import explain, remember
-from slr_tracker.tracking.table import Table
+from slr_tracker.tracking.table import TrackTable
 from slr_tracker.tracking.track import FIRST_FREE, Circumstances
 from slr_tracker.tracking.update import FAINTEST_SNR, advance
 
@@ -33,7 +33,7 @@ class _Stored(NamedTuple):
 class FaintSearch:
     def __init__(self, corner_px: complex, width_px: float, sensor: SensorModel) -> None:
         """For one window of the frames."""
-        self._corner_px, self.stack, self._sensor = corner_px, Stack(width_px), sensor
+        self._corner_px, self.stack, self._sensor = corner_px, ShiftAndAddStack(width_px), sensor
         self._stored: deque[_Stored] = deque(maxlen=_STORED_FRAMES[1])
         self._tried: list[tuple[float, complex]] = []
 
@@ -44,12 +44,12 @@ class FaintSearch:
             self._stored.popleft()
         return self.stack.add(halved, now.time_s, now.mount_px + self._corner_px)
 
-    def mend(self, index: np.ndarray) -> None:
+    def correct_pixels(self, index: np.ndarray) -> None:
         """Take newly found bad pixels out of the past too."""
         for stored in self._stored if len(index) else ():
             stored.levels.put(index, 0)
 
-    def take_up(self, proposals: list[Proposal], table: Table, appearances: Appearances) -> None:
+    def take_up(self, proposals: list[Proposal], table: TrackTable, appearances: Appearances) -> None:
         now, tried = self._stored[-1].now, 0
         self._tried = [old for old in self._tried if now.time_s - old[0] < _RETRY_FRAMES * now.interval_s]
         for proposal in proposals:
@@ -73,7 +73,7 @@ class FaintSearch:
                 self._tried.append((now.time_s, proposal.place_px))
                 table.add(self._run(proposal, table, appearances))
 
-    def _run(self, proposal: Proposal, table: Table, appearances: Appearances) -> np.ndarray:
+    def _run(self, proposal: Proposal, table: TrackTable, appearances: Appearances) -> np.ndarray:
         """The frames have chosen the path, so its prior is that of one among all places and seconds of an hour."""
         since_s = proposal.time_s - 1.1 * proposal.span_s - 2 * self._stored[-1].now.interval_s
         places = self._stored[-1].levels.size / (math.pi * self.stack.width_px**2)
@@ -97,7 +97,7 @@ class FaintSearch:
         explain(track, now)
         return track[: int(track["score"][0] > prior + 2)]
 
-    def _begin(self, proposal: Proposal, table: Table, now: Circumstances, prior: float) -> np.ndarray:
+    def _begin(self, proposal: Proposal, table: TrackTable, now: Circumstances, prior: float) -> np.ndarray:
         width_px, snr = self.stack.width_px, max(1.1 * proposal.snr, FAINTEST_SNR)
         track = table.new_tracks(
             np.array([(0, _place_px(proposal, now), snr, width_px, 0, width_px)], BLOB), now, prior

@@ -38,7 +38,7 @@ class Spot(NamedTuple):
     """The chance that a faint star is still here from the frames before, if the track is nothing else."""
 
 
-class Finding(NamedTuple):
+class SpotFit(NamedTuple):
     log_ratio: float
     """If the spot shows at all."""
     share: float
@@ -96,11 +96,11 @@ def _likeliest_start(
 @njit(cache=True)
 def weigh(
     image: np.ndarray, place_px: complex, variance_px2: float, spot: Spot, others: np.ndarray, clutter: float
-) -> Finding:
+) -> SpotFit:
     """`others` are the footprints of the neighbours, and `clutter` counts blobs a pixel."""
     width_px, sky = spot.width_px, local_sky(image, place_px, spot.width_px)
     if not (0 <= place_px.real <= image.shape[1] - 1 and 0 <= place_px.imag <= image.shape[0] - 1):
-        return Finding(-min(spot.snr**2 / 2, 10.0), 0.0, place_px, 1.0, 0.0, 0.0, 0.0)
+        return SpotFit(-min(spot.snr**2 / 2, 10.0), 0.0, place_px, 1.0, 0.0, 0.0, 0.0)
     signal, slope, widening = probe(image, sky, place_px, width_px)
     near, noise = _dazzle(others, place_px, spot)
     snr, slope, usual = (signal - near) / noise, slope / noise, spot.snr * spot.excess / noise
@@ -135,7 +135,7 @@ def weigh(
             )
             wider = peak_widening / (peak * peak_noise)
             log_ratio = math.log(both / (of_noise + of_clutter))
-            return Finding(log_ratio, ours / both, peak_px, error_px2, peak * peak_noise / spot.excess, wider, 1.0)
+            return SpotFit(log_ratio, ours / both, peak_px, error_px2, peak * peak_noise / spot.excess, wider, 1.0)
 
     likely = max((usual + doubt * snr) / (1 + doubt), 0.01)
     steeper = math.hypot(1, _GLARE_SLOPE * near / noise)
@@ -150,6 +150,6 @@ def weigh(
     # Behind a neighbour's glare the frame says little, and that little is not the spot's own.
     share = min(3 / steeper, 1.0) ** 2 * min(2 * spot.excess / noise, 1.0) ** 2 if likely < 2 * steeper else 1.0
     wider = widening / (noise * likely)
-    return Finding(
+    return SpotFit(
         log_ratio, share, place_px + slope * error_px, error_px**2, snr * noise / spot.excess, wider, lingers
     )

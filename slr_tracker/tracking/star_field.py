@@ -26,7 +26,7 @@ class StarField:
         self._steps = 0
         self._lag_px, self.shake_px2 = 0j, 0.0
         """How far the stars are ahead of their steady drift, and the variance of that."""
-        self._stray_px_s: complex | None = None
+        self._outlier_px_s: complex | None = None
 
     @property
     def seen_drift_px_s(self) -> complex | None:
@@ -74,13 +74,13 @@ class StarField:
         limit_px = max(_JUMP_SIGMAS * math.sqrt(doubt_px2 + shift_px2), _LEAST_JUMP_PX)
         if stars < 1.5 and (abs(shift_px - moved_px) < slow_px or abs(miss_px) > limit_px or self.drift_px_s is None):
             odds = 0.0
-        stray_px_s, self._stray_px_s = self._stray_px_s, None
+        outlier_px_s, self._outlier_px_s = self._outlier_px_s, None
         if odds > _ACCEPTED and self._steps and abs(miss_px) < untried_px:
             # Whatever our own move did otherwise than foreseen, it did to the whole picture.
             self.jumps_px, miss_px = self.jumps_px + miss_px * (abs(miss_px) ** 2 > doubt_px2 + 4 * shift_px2), 0j
         if odds > _ACCEPTED and (not self._steps or abs(miss_px) > limit_px):
-            again = stray_px_s is not None and abs(stray_px_s - step_px_s) * elapsed_s < limit_px / 2
-            self._stray_px_s = step_px_s
+            again = outlier_px_s is not None and abs(outlier_px_s - step_px_s) * elapsed_s < limit_px / 2
+            self._outlier_px_s = step_px_s
             if again or (not self._steps and (self.drift_px_s is None or odds > _CERTAIN or abs(miss_px) < limit_px)):
                 self.is_new, self.drift_px_s, self._steps, self.unseen_frames = True, step_px_s, 1, 0
                 self._lag_px = self.shake_px = 0j

@@ -15,7 +15,7 @@ _BIRTH_MEMORY_FRAMES = 50
 _STAR, _FIXED = int(Explanation.STAR), int(Explanation.FIXED)
 
 
-class Table:
+class TrackTable:
     def __init__(self) -> None:
         self.tracks = np.zeros(0, TRACK)
         self._births, self._frames, self._last_id = 1.0, 0, 0
@@ -61,7 +61,7 @@ def _begin(tracks: np.ndarray, blobs: np.ndarray, now: Circumstances, score: flo
     for n in range(len(blobs)):
         track, blob = tracks[n], blobs[n]
         place_px, width_px = blob["place_px"], blob["width_px"]
-        track["id"], track["score"], track["presence"], track["visible"] = first_id + n, score, 2.0, True
+        track["id"], track["score"], track["visibility"], track["visible"] = first_id + n, score, 2.0, True
         track["best_score"], track["appearance"] = score, UNVOUCHED
         track["time_s"] = track["seen_s"] = track["anchor_s"] = now.time_s
         track["mount_px"], track["stars_px"], track["anchor_stars_px"] = now.mount_px, now.stars_px, now.stars_px

@@ -47,7 +47,7 @@ TRACK = np.dtype(
         # What is learnt of the spot. `flicker` and `width_doubt` are variances of logarithms.
         *((name, "f8") for name in ("width_px", "width_doubt", "flicker", "seeing_px2")),
         # The log odds that it is no noise, and that it shows now. A `faint` one is followed in frames without scenery.
-        *((name, "f8") for name in ("score", "best_score", "covered", "presence", "seen_s", "frames")),
+        *((name, "f8") for name in ("score", "best_score", "covered", "visibility", "seen_s", "frames")),
         *((name, "?") for name in ("visible", "faint", "jumped", "bystander")),
         # Where it lay at first, on the sensor and mount-compensated; and the most evidence that it has left or kept to
         # that pixel.

@@ -6,25 +6,25 @@ import numpy as np
 
 from slr_tracker.config.settings import Settings
 from slr_tracker.detection.classifier import Classification, Network
-from slr_tracker.imaging.corrections import SensorCorrections
-from slr_tracker.imaging.sensor import SensorModel
-from slr_tracker.messages import Detection, Obstacle, Reason, State, Target
+from slr_tracker.detection.imaging.corrections import SensorCorrections
+from slr_tracker.detection.imaging.sensor import SensorModel
+from slr_tracker.messages import Detection, InhibitReason, Reason, State, Target
 from slr_tracker.tracking.choice import NO_TARGET, REACH_PX, Choice, Mark, is_refuted, lock_threshold, spots
-from slr_tracker.tracking.survey import Survey
+from slr_tracker.tracking.full_frame import FullFrameDetector
 from slr_tracker.tracking.track import ON_SKY, Explanation, moved_px
 from slr_tracker.tracking.view import Estimate, Measurement, View
 
-_SURVEY_EVERY_S = 0.035
+_FULL_FRAME_EVERY_S = 0.035
 _CLEAR_SNR = 6.0
-"""A target this bright, or brighter if the mount shakes, is found without the stars: the survey can wait."""
+"""A target this bright, or brighter if the mount shakes, is found without the stars: the full frame can wait."""
 _HIDDEN_FRAMES = 3.5
 """A star in the way for this long does not unsay the newest frames."""
 _RIVAL_FRAMES = 15
 """A rival that is hidden still counts for this long."""
 _LEAST_ERROR_PX = 0.01
 """However bright the spot, it is not quite symmetric and the pixels are not quite alike."""
-_SATURATED = Obstacle(Reason.SATURATED, "the sky saturates the camera; shorten the exposure or lower the gain")
-_FROZEN = Obstacle(Reason.FROZEN, "the camera repeats one picture")
+_SATURATED = InhibitReason(Reason.SATURATED, "the sky saturates the camera; shorten the exposure or lower the gain")
+_FROZEN = InhibitReason(Reason.FROZEN, "the camera repeats one picture")
 _MOTIONS = {Explanation.STAR: "star", Explanation.OTHER: "other", Explanation.FIXED: "other"}
 
 
@@ -35,14 +35,16 @@ class Tracker:
         self, shape: tuple[int, ...], settings: Settings, network: Network, corrections: SensorCorrections
     ) -> None:
         self.shape, self.settings, mask = shape, settings, settings.camera.mask
-        self.survey = Survey(shape, network, SensorModel(shape, corrections, mask if isinstance(mask, tuple) else ()))
+        self.full_frame = FullFrameDetector(
+            shape, network, SensorModel(shape, corrections, mask if isinstance(mask, tuple) else ())
+        )
         self.choice = Choice()
         self.view: View | None = None
-        self._target_id, self._surveyed = 0, True
+        self._target_id, self._detected_all = 0, True
 
     @property
     def _target(self) -> np.ndarray:
-        return self.survey.table.find(self._target_id)
+        return self.full_frame.table.find(self._target_id)
 
     @property
     def _threshold(self) -> float:
@@ -50,53 +52,53 @@ class Tracker:
 
     def restart(self) -> None:
         """Forget the target and the sky, but not the camera."""
-        self.survey.restart()
-        self._target_id, self._surveyed = 0, True
+        self.full_frame.restart()
+        self._target_id, self._detected_all = 0, True
 
     def step(self, view: View) -> Estimate:
         previous, self.view = self.view, view
         frozen = previous is not None and _same_picture(view.pixels, previous.pixels)
-        target, self._surveyed, obstacle, jump_px = self._target, frozen, _FROZEN if frozen else None, 0.0
-        clear_snr = _CLEAR_SNR * (1 + min(self.survey.field.shake_px2, 2))
+        target, self._detected_all, inhibit, jump_px = self._target, frozen, _FROZEN if frozen else None, 0.0
+        clear_snr = _CLEAR_SNR * (1 + min(self.full_frame.field.shake_px2, 2))
         if len(target) and (frozen or (target["visible"][0] and target["snr"][0] > clear_snr)):
-            self.survey.follow(view, target, blind=frozen)
+            self.full_frame.follow(view, target, blind=frozen)
         if not frozen and not (len(target) and target["seen_s"][0] == view.time_s):
-            self._survey(view)
-            obstacle, target = _SATURATED if self.survey.saturated else None, self._target
+            self._detect_all(view)
+            inhibit, target = _SATURATED if self.full_frame.saturated else None, self._target
         if len(target) and view.time_s - target["seen_s"][0] > self._coast_s(view):
             target = self._drop()
-        if not obstacle and not (len(target) and target["visible"][0]):
-            tracks = self.survey.table.tracks
+        if not inhibit and not (len(target) and target["visible"][0]):
+            tracks = self.full_frame.table.tracks
             lately = (view.time_s - tracks["seen_s"] < _RIVAL_FRAMES * view.interval_s) & (
                 tracks["id"] != self._target_id
             )
             found = self.choice.choose(tracks.compress(lately), view.time_s, view.mount_px, self._threshold)
-            if isinstance(found, Obstacle):
-                obstacle = None if len(target) else found
-            elif self.survey.time_s == view.time_s:
+            if isinstance(found, InhibitReason):
+                inhibit = None if len(target) else found
+            elif self.full_frame.time_s == view.time_s:
                 jump_px = abs(found["place_px"] - target["place_px"][0]) if len(target) else 0.0
                 self._target_id = int(found["id"])
-                self.survey.claim(found)
+                self.full_frame.claim(found)
                 target = self._target
         if not len(target):
-            return Estimate(State.SEARCHING, obstacle or NO_TARGET)
-        return _estimate(target[0], view, obstacle, jump_px)
+            return Estimate(State.SEARCHING, inhibit or NO_TARGET)
+        return _estimate(target[0], view, inhibit, jump_px)
 
     def catch_up(self) -> bool:
         """The work on the newest frame that can wait until its message has gone. False if none was due."""
-        if not self.view or self._surveyed or self.view.time_s - self.survey.time_s < _SURVEY_EVERY_S:
+        if not self.view or self._detected_all or self.view.time_s - self.full_frame.time_s < _FULL_FRAME_EVERY_S:
             return False
-        self._survey(self.view)
+        self._detect_all(self.view)
         return True
 
     def _coast_s(self, view: View) -> float:
         return max(self.settings.tracking.coast_s, 2.5 * view.interval_s)
 
-    def _survey(self, view: View) -> None:
-        self._surveyed, table, detector = True, self.survey.table, self.settings.detector
-        rejected = self.choice.rejected_ids(table.tracks, self.survey.time_s, view.mount_px)
+    def _detect_all(self, view: View) -> None:
+        self._detected_all, table, detector = True, self.full_frame.table, self.settings.detector
+        rejected = self.choice.rejected_ids(table.tracks, self.full_frame.time_s, view.mount_px)
         sweeping = detector.min_score if detector.sweep and not self._target_id else None
-        self.survey.add(view, self._target_id, rejected, self._coast_s(view), sweeping)
+        self.full_frame.add(view, self._target_id, rejected, self._coast_s(view), sweeping)
         self.choice.follow(table.tracks, view.time_s, view.mount_px)
         if not len(target := self._target):
             self._target_id = 0
@@ -112,7 +114,7 @@ class Tracker:
     def _drop(self) -> np.ndarray:
         """If the target has turned out to be something else, what was seen beside it may be the satellite."""
         if len(target := self._target) and target["visible"][0]:
-            self.survey.table.tracks["bystander"] = False
+            self.full_frame.table.tracks["bystander"] = False
         self._target_id = 0
         return target[:0]
 
@@ -137,7 +139,7 @@ class Tracker:
     def _mark_at(self, place_px: complex) -> tuple[Mark, bool]:
         """The known object nearest to a pixel, and whether that is the target."""
         assert self.view is not None
-        tracks, pointed = self.survey.table.tracks, Mark(place_px + self.view.mount_px, 0j, self.view.time_s)
+        tracks, pointed = self.full_frame.table.tracks, Mark(place_px + self.view.mount_px, 0j, self.view.time_s)
         real = tracks.compress((tracks["score"] > 0) & (tracks["visible"] | (tracks["id"] == self._target_id)))
         if (track := pointed.nearest(real, self.view.time_s, self.view.mount_px)) is None:
             return pointed, False
@@ -145,7 +147,7 @@ class Tracker:
 
     def brightest_still_spot(self) -> tuple[complex, float] | None:
         """Its pixel and its signal-to-noise ratio."""
-        tracks = self.survey.table.tracks
+        tracks = self.full_frame.table.tracks
         still = tracks.compress(spots(tracks) & (tracks["explanations"][:, Explanation.SATELLITE] > -3))
         return max(
             zip(still["place_px"].tolist(), still["snr"].tolist(), strict=True), key=lambda s: s[1], default=None
@@ -153,12 +155,12 @@ class Tracker:
 
     def detections(self, estimate: Estimate) -> list[Detection]:
         """In pixels of the newest frame: the target first, then all that shows and that the network has classified."""
-        if self.view is None or self.survey.saturated:
+        if self.view is None or self.full_frame.saturated:
             return []
-        tracks, found = self.survey.table.tracks, []
-        now, is_target = self.survey.circumstances(self.view), tracks["id"] == estimate.track
+        tracks, found = self.full_frame.table.tracks, []
+        now, is_target = self.full_frame.circumstances(self.view), tracks["id"] == estimate.track
         listed = np.maximum(tracks["point"], tracks["trail"]) >= self.settings.detector.min_score
-        listed &= tracks["visible"] & (tracks["seen_s"] >= self.survey.time_s) & ~is_target
+        listed &= tracks["visible"] & (tracks["seen_s"] >= self.full_frame.time_s) & ~is_target
         for n in [*np.flatnonzero(is_target & (estimate.state is State.LOCKED)), *np.flatnonzero(listed)]:
             track, classification = tracks[n], Classification(*tracks[["point", "trail", "box_px"]][n].tolist())
             place_px = track["place_px"] + (0 if is_target[n] else moved_px(track, now))
@@ -171,7 +173,7 @@ class Tracker:
         return found
 
 
-def _estimate(track: np.void, view: View, obstacle: Obstacle | None, jump_px: float) -> Estimate:
+def _estimate(track: np.void, view: View, inhibit: InhibitReason | None, jump_px: float) -> Estimate:
     place_px, age_s = complex(track["place_px"]), float(view.time_s - track["seen_s"])
     sigma_px, width_px = math.sqrt(track["variance_px2"] + _LEAST_ERROR_PX**2), float(track["width_px"])
     locked = (
@@ -181,8 +183,8 @@ def _estimate(track: np.void, view: View, obstacle: Obstacle | None, jump_px: fl
     )
     snr = max(float(track["frame_snr"]), 0.0)
     return Estimate(
-        State.LOCKED if locked and not obstacle else State.COASTING,
-        obstacle,
+        State.LOCKED if locked and not inhibit else State.COASTING,
+        inhibit,
         target=Target(place_px.real, place_px.imag, sigma_px, snr, float(track["point"]), age_s),
         track=int(track["id"]),
         measurement=None if age_s else Measurement(complex(track["measured_px"]), float(track["measured_px2"])),

@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from slr_tracker.detection.spot import NARROWEST_PX, WIDEST_PX
-from slr_tracker.tracking.likelihood import BLOB_SNR, DEGREES, Finding, Spot, weigh
+from slr_tracker.tracking.likelihood import BLOB_SNR, DEGREES, Spot, SpotFit, weigh
 from slr_tracker.tracking.track import (
     ACCELERATIONS,
     FILTERS,
@@ -26,7 +26,7 @@ _SWITCH = -7.0
 """The log chance a frame that a track changes its kind of motion. A filter that falls further behind starts again."""
 _JUMP_CHANCE, _SECOND_JUMP_CHANCE, _JUMP_WIDTHS = 0.003, 0.3, 3.0
 _SHOWS, _IS_GONE = 3.0, -1.0
-"""The two ends of the sequential test of `presence`."""
+"""The two ends of the sequential test of `visibility`."""
 _FLASH_CHANCES = (0.05, 1e-4)
 """That a spot has any brightness in a frame: a satellite, and a star."""
 _FIELD_DISTORTION = 0.02
@@ -106,11 +106,11 @@ def _predict(track: np.void, now: Circumstances) -> None:
         else:
             # Not at birth, since the first frame of all does not tell the interval.
             cov[2] = cov[2] or (FIRST_SPEEDS[h] * width_px / now.interval_s) ** 2
-            wander = (ACCELERATIONS[h] * width_px) ** 2 * elapsed_s / now.interval_s**3
+            gained = (ACCELERATIONS[h] * width_px) ** 2 * elapsed_s / now.interval_s**3
             places[h] += velocities[h] * elapsed_s - mount_px * (h != ON_SENSOR)
-            cov[0] += elapsed_s * (2 * cov[1] + elapsed_s * (cov[2] + wander / 3)) + untried_px2 * (h != ON_SENSOR)
-            cov[1] += elapsed_s * (cov[2] + wander / 2)
-            cov[2] += wander
+            cov[0] += elapsed_s * (2 * cov[1] + elapsed_s * (cov[2] + gained / 3)) + untried_px2 * (h != ON_SENSOR)
+            cov[1] += elapsed_s * (cov[2] + gained / 2)
+            cov[2] += gained
             # A spot too faint to be found anew cannot be followed through lively motion. Faint stars could seem to.
             weights[h] -= min(max(cov[0] / width_px**2 - 0.3, 0), 1.0) * (track["snr"] < BLOB_SNR and track["visible"])
         no_star = now.stars_px2 < 0 or (track["frames"] > 4 and -np.inf < track["explanations"][_STAR] < 3 * _SWITCH)
@@ -123,16 +123,16 @@ def _predict(track: np.void, now: Circumstances) -> None:
 @njit(cache=True)
 def _weigh(
     track: np.void, h: int, image: np.ndarray, corner_px: complex, spot: Spot, others: np.ndarray, now: Circumstances
-) -> Finding:
+) -> SpotFit:
     variance_px2 = track["covariances"][h, 0] + track["seeing_px2"] + now.mount_px2
     found = weigh(image, track["places_px"][h] - corner_px, variance_px2, spot, others, now.clutter)
-    return Finding(found[0], found[1], found[2] + corner_px, found[3], found[4], found[5], found[6])
+    return SpotFit(found[0], found[1], found[2] + corner_px, found[3], found[4], found[5], found[6])
 
 
 @njit(cache=True)
 def _has_jumped(
     track: np.void,
-    findings: list[Finding],
+    findings: list[SpotFit],
     image: np.ndarray,
     corner_px: complex,
     spot: Spot,
@@ -154,7 +154,7 @@ def _has_jumped(
     if not again:
         track["jumped"] = True
         for h in range(FILTERS):
-            findings[h] = Finding(-2 * BLOB_SNR, 0.0, track["place_px"], 1.0, 0.0, 0.0, 0.0)
+            findings[h] = SpotFit(-2 * BLOB_SNR, 0.0, track["place_px"], 1.0, 0.0, 0.0, 0.0)
         return False
     track["places_px"][:] = found.place_px + corner_px
     track["covariances"][:, 0] += spot.width_px**2
@@ -162,9 +162,9 @@ def _has_jumped(
 
 
 @njit(cache=True)
-def _absorb(track: np.void, findings: list[Finding], now: Circumstances) -> None:
+def _absorb(track: np.void, findings: list[SpotFit], now: Circumstances) -> None:
     # A faint spot must be given time to prove that it has gone. The longer it stays away, the less it is expected.
-    shows, unseen = 1 / (1 + math.exp(-track["presence"])), (now.time_s - track["seen_s"]) / now.interval_s
+    shows, unseen = 1 / (1 + math.exp(-track["visibility"])), (now.time_s - track["seen_s"]) / now.interval_s
     shows += (1 - shows) * 0.3 / max(unseen, 1.0) ** 1.5 - shows * min(0.002 * track["snr"] ** 2, 0.05)
     weights, chances = np.exp(track["weights"]), np.empty(FILTERS)
     weights /= weights.sum()
@@ -178,8 +178,8 @@ def _absorb(track: np.void, findings: list[Finding], now: Circumstances) -> None
     worth = 1 / (1 + 2 * min(track["frames"], 40) * now.lasting_noise / max(track["snr"] / BLOB_SNR, 1) ** 2)
     track["score"] = min(track["score"] + worth * math.log(weights.sum()), 30.0)
     track["best_score"] = max(track["best_score"], track["score"])
-    track["presence"] = min(math.log(showing / (1 - shows)), 20.0)
-    track["visible"] = track["presence"] > (_IS_GONE if track["visible"] else _SHOWS)
+    track["visibility"] = min(math.log(showing / (1 - shows)), 20.0)
+    track["visible"] = track["visibility"] > (_IS_GONE if track["visible"] else _SHOWS)
     weights /= weights.sum()
     best = weights.argmax()
     track["weights"][:] = np.log(weights / weights[best] + 1e-300)
@@ -231,7 +231,7 @@ def _absorb(track: np.void, findings: list[Finding], now: Circumstances) -> None
 
 
 @njit(cache=True)
-def _learn_spot(track: np.void, found: Finding, chance: float, is_star: bool, now: Circumstances) -> None:
+def _learn_spot(track: np.void, found: SpotFit, chance: float, is_star: bool, now: Circumstances) -> None:
     usual, first = track["snr"], 1 / (track["frames"] + 1)
     # A frame in the glare of a neighbour has more noise, which shows in the variance of its place.
     noise = max(found.variance_px2 * max(usual, found.snr) ** 2 / (2 * track["width_px"] ** 2) / 3, 1.0)

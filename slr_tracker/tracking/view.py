@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slr_tracker.messages import Obstacle, State, Target
+from slr_tracker.messages import InhibitReason, State, Target
 
 
 class View(NamedTuple):
@@ -36,7 +36,7 @@ class Measurement(NamedTuple):
 
 class Estimate(NamedTuple):
     state: State
-    obstacle: Obstacle | None = None
+    inhibit: InhibitReason | None = None
     target: Target | None = None
     track: int = 0
     """Changes whenever the target is found anew."""

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slr_tracker.detection.imaging.tiles import window_around
+from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.errors import Refusal
-from slr_tracker.imaging.tiles import window_around
-from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.sources.files import frame_files, read_pictures
 from slr_tracker.training.backgrounds import Backgrounds
 from slr_tracker.training.checkpoint import load_checkpoint
+from slr_tracker.training.dataset import Dataset, TileMaker, score_tiles, simulated_tiles, validation_tiles
 from slr_tracker.training.export import export
-from slr_tracker.training.material import Material, TileMaker, score_tiles, simulated_tiles, validation_tiles
 from slr_tracker.training.simulated_tiles import CLASSES
 from slr_tracker.training.train import train
 
@@ -52,17 +52,17 @@ def adapt(folder: Path, destination: Path, start_from: Path, steps: int, seed: i
     scores = {"old": score(start.runner())}
     if destination.exists():
         existing = OnnxNetwork(str(destination))
-        if not existing.judges_spots or existing.tile_px != side_px:
+        if not existing.classifies_spots or existing.tile_px != side_px:
             raise Refusal(f"{destination}: holds another kind of model, which cannot be compared; choose a new name")
         scores["already there"] = score(existing)
     makers: list[tuple[float, TileMaker]] = [
         (_STATION_SHARE, own.tiles),
         (1 - _STATION_SHARE, partial(simulated_tiles, side_px)),
     ]
-    material = Material(start.classes, makers, partial(score_tiles, own.tiles(np.random.default_rng(1), 500)))
+    dataset = Dataset(start.classes, makers, partial(score_tiles, own.tiles(np.random.default_rng(1), 500)))
     recipe = start.recipe.changed({"steps": steps, "batch": 64, "learning_rate": 4e-4, "validations": 1, "seed": seed})
     with tempfile.TemporaryDirectory() as run:
-        result = load_checkpoint(train(recipe, Path(run), start_from, material))
+        result = load_checkpoint(train(recipe, Path(run), start_from, dataset))
     new = score(result.runner())
     better = (
         all(new[0] >= old[0] + _LEAST_GAIN for old in scores.values())

@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 
 from slr_tracker.detection.blobs import filter_octaves, find_blobs, find_peaks, matched
+from slr_tracker.detection.imaging.spikes import correct_spikes
+from slr_tracker.detection.imaging.tiles import cut, network_input
+from slr_tracker.detection.imaging.whiten import flatten, normalise, spread
 from slr_tracker.errors import Refusal
-from slr_tracker.imaging.spikes import mend_spikes
-from slr_tracker.imaging.tiles import cut, network_input
-from slr_tracker.imaging.whiten import flatten, normalise, spread
 from slr_tracker.simulation.chance import log_uniform, random_vector
 from slr_tracker.simulation.optics import FWHM_PER_SIGMA, Psf
 from slr_tracker.simulation.scene import Truth
-from slr_tracker.training.material import Tiles
+from slr_tracker.training.dataset import Tiles
 from slr_tracker.training.simulated_tiles import LONGEST_POINT_FWHM, label
 
 _SOURCE_SNR = 4.5
@@ -30,11 +30,11 @@ class Backgrounds:
             if flat.saturated or np.mean(np.abs(flat.image) > 0) < 0.5 or min(pixels.shape) < 2 * side_px:
                 continue
             sky = normalise(flat).image
-            mended = sky.copy()
-            mend_spikes(mended)
-            evidence = matched(mended, _FILTER_PX)
+            corrected = sky.copy()
+            correct_spikes(corrected)
+            evidence = matched(corrected, _FILTER_PX)
             evidence /= (excess := max(spread(evidence), 1.0))
-            blobs = find_blobs(filter_octaves(mended), 12, 200)
+            blobs = find_blobs(filter_octaves(corrected), 12, 200)
             widths_px += blobs["across_px"][(blobs["snr"] < 300) & (blobs["across_px"] > 0.7)].tolist()
             source = cv2.dilate((evidence > _SOURCE_SNR).view(np.uint8), np.ones((11, 11), np.uint8)) > 0
             for shift_px in (37, -53, 71, -89):
@@ -69,5 +69,5 @@ class Backgrounds:
             snr = log_uniform(rng, 3, 25 if rng.random() < 0.85 else 1000) * (1.5 if is_trail else 1)
             psf.draw(tile, at_x, at_y, snr * excess / psf.response(math.hypot(*trail_px)), trail_px)
             rows.append(label(Truth(at_x, at_y, snr, trail_px), psf.fwhm_px, 0, 0, tile.shape))
-        mend_spikes(tile)
+        correct_spikes(tile)
         return tile, np.reshape([row for row in rows if row], (-1, 5))

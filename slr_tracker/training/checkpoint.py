@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from slr_tracker.errors import Refusal
-from slr_tracker.networks.blocks import fold
-from slr_tracker.networks.head import Decoded
+from slr_tracker.training.networks.blocks import fold
+from slr_tracker.training.networks.head import Decoded
 from slr_tracker.training.recipe import Network, Recipe
 
 FORMAT = 1

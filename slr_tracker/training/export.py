@@ -9,10 +9,10 @@ from pathlib import Path
 import onnx
 import torch
 
-from slr_tracker.networks.blocks import fold
-from slr_tracker.networks.head import Decoded
 from slr_tracker.training.checkpoint import Checkpoint
-from slr_tracker.training.material import describe
+from slr_tracker.training.dataset import describe
+from slr_tracker.training.networks.blocks import fold
+from slr_tracker.training.networks.head import Decoded
 
 
 def export(checkpoint: Checkpoint, destination: Path, second_look: bool = False) -> str:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.optim.swa_utils import AveragedModel
 
-from slr_tracker.networks.head import Decoded
 from slr_tracker.training.loss import detection_loss
+from slr_tracker.training.networks.head import Decoded
 from slr_tracker.training.recipe import Network, Recipe
 
 _COARSE_WEIGHT = 0.2

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from slr_tracker.networks.head import BINS, Prediction
+from slr_tracker.training.networks.head import BINS, HeadOutput
 
 BOX_GAIN, CLASS_GAIN, DISTRIBUTION_GAIN = 7.5, 0.5, 1.5
 POSITIVES_PER_LABEL = 10
@@ -47,7 +47,7 @@ def similarity(first: Tensor, second: Tensor, tiny: bool) -> Tensor:
 
 
 @torch.no_grad()
-def assign(prediction: Prediction, labels: Tensor, tiny: bool = False) -> Assignment:
+def assign(prediction: HeadOutput, labels: Tensor, tiny: bool = False) -> Assignment:
     """`labels` is (batch, most labels, 5) as class, left, top, right, bottom; class -1 pads."""
     classes, boxes, anchors = labels[..., 0].long(), labels[..., None, 1:], prediction.anchors_px
     (x, y), (left, top, right, bottom) = anchors.T, boxes.unbind(-1)
@@ -78,7 +78,7 @@ def assign(prediction: Prediction, labels: Tensor, tiny: bool = False) -> Assign
     return Assignment(kept.any(1), owned[..., 1:], one_hot * quality[..., None])
 
 
-def detection_loss(prediction: Prediction, labels: Tensor, tiny: bool = False) -> Tensor:
+def detection_loss(prediction: HeadOutput, labels: Tensor, tiny: bool = False) -> Tensor:
     """The box, class and distribution terms, each with its gain."""
     positive, boxes, scores = assign(prediction, labels, tiny)
     total = scores.sum().clamp(min=1)

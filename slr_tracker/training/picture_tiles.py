@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from slr_tracker.detection.boxes import iou, shrunk
-from slr_tracker.imaging.tiles import network_input, prepare
-from slr_tracker.sources.labelled import Example
+from slr_tracker.detection.imaging.tiles import network_input, prepare
+from slr_tracker.training.labelled import Example
 from slr_tracker.training.recipe import Recipe
 
 Tile = tuple[np.ndarray, np.ndarray]

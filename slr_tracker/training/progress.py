@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from slr_tracker.evaluation.metrics import Scores
+from slr_tracker.training.evaluation.metrics import Scores
 
 COLUMNS = ("step", "box", "class", "sides", "tiles_per_s", "busy", "map50", "map50_95")
 Row = dict[str, float]

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from slr_tracker.errors import Refusal
-from slr_tracker.networks.blocks import COARSEST_STRIDE_PX
-from slr_tracker.networks.gmf_net import GMFNet
-from slr_tracker.networks.good_net import GOODNet
-from slr_tracker.sources.text import decode, read_bytes
+from slr_tracker.files import decode, read_bytes
+from slr_tracker.training.networks.blocks import COARSEST_STRIDE_PX
+from slr_tracker.training.networks.gmf_net import GMFNet
+from slr_tracker.training.networks.good_net import GOODNet
 
 _SHIPPED = Path(__file__).parent / "recipes"
 _SHARES = ("simulated", "momentum", "mosaic", "mixup", "zoom", "shift", "mirror", "held_out", "merge_iou")

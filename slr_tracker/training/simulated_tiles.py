@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slr_tracker.imaging.spikes import mend_spikes
-from slr_tracker.imaging.tiles import cut, network_input, prepare, shrinking
-from slr_tracker.imaging.whiten import whiten
-from slr_tracker.simulation.camera import Camera
+from slr_tracker.detection.imaging.spikes import correct_spikes
+from slr_tracker.detection.imaging.tiles import cut, network_input, prepare, shrinking
+from slr_tracker.detection.imaging.whiten import whiten
+from slr_tracker.simulation.camera import SimulatedCamera
 from slr_tracker.simulation.chance import log_uniform, random_vector
 from slr_tracker.simulation.lookalikes import open_sky
 from slr_tracker.simulation.optics import FWHM_PER_SIGMA, Psf
 from slr_tracker.simulation.scene import Renderer, Satellite, Scene, Truth
 from slr_tracker.simulation.sky import Stars
-from slr_tracker.simulation.stacks import Stack, random_stack
+from slr_tracker.simulation.stacks import StackedScene, random_stack
 from slr_tracker.simulation.variety import random_psf, random_scene
 
 CLASSES = ("point", "trail")
@@ -159,18 +159,18 @@ def track_tiles(rng: np.random.Generator, side_px: int) -> list[TrackTile]:
     return tiles
 
 
-def _sum(stack: Stack, rng: np.random.Generator) -> tuple[_Sum, Renderer]:
+def _sum(stack: StackedScene, rng: np.random.Generator) -> tuple[_Sum, Renderer]:
     scene, depth = stack.scene, math.sqrt(stack.frames)
     renderer = Renderer(scene, rng)
     # Faults add up from frame to frame, unless the tracker has learnt them.
-    renderer.camera = Camera(scene.sensor, scene.shape, scene.noise_e * depth ** rng.random(), rng)
+    renderer.camera = SimulatedCamera(scene.sensor, scene.shape, scene.noise_e * depth ** rng.random(), rng)
     rendering = renderer.render(0.0)
-    # Each frame is mended on its own, so a warm pixel can survive to stand out in the sum.
+    # Each frame is corrected on its own, so a warm pixel can survive to stand out in the sum.
     image = whiten(rendering.pixels).image / np.float32(depth)
-    mend_spikes(image)
+    correct_spikes(image)
     image *= depth
     if rng.random() < 0.3:
-        mend_spikes(image)
+        correct_spikes(image)
     if rng.random() < 0.1:
         image = np.minimum(image, np.float32(depth * log_uniform(rng, 16, 90)))
     snrs = _filters(len(image)) @ image @ _filters(len(image))

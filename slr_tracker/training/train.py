@@ -16,26 +16,26 @@ from torch.utils.data import DataLoader
 
 from slr_tracker.errors import Refusal
 from slr_tracker.training.checkpoint import Checkpoint, load_checkpoint
+from slr_tracker.training.dataset import Batches, Dataset, gather
 from slr_tracker.training.learner import Learner
-from slr_tracker.training.material import Batches, Material, gather
 from slr_tracker.training.progress import Progress
 from slr_tracker.training.recipe import Recipe, load_recipe
 
 _STEPS_PER_SAVE = 250
 
 
-def train(recipe: Recipe, folder: Path, start_from: Path | None = None, material: Material | None = None) -> Path:
+def train(recipe: Recipe, folder: Path, start_from: Path | None = None, dataset: Dataset | None = None) -> Path:
     """Train, or go on with the run in `folder`. Returns the checkpoint that validated best."""
     start = load_checkpoint(start_from) if start_from else None
     if start and (start.recipe.input, start.recipe.network) != (recipe.input, recipe.network):
         raise Refusal(
             f"{start_from}: holds a {start.recipe.network} for {start.recipe.input} input, unlike this recipe"
         )
-    material, (rank, processes, device) = material or gather(recipe, start.runner() if start else None), _join()
-    steps = recipe.epochs * math.ceil(material.pictures / (recipe.batch * processes)) or recipe.steps
+    dataset, (rank, processes, device) = dataset or gather(recipe, start.runner() if start else None), _join()
+    steps = recipe.epochs * math.ceil(dataset.pictures / (recipe.batch * processes)) or recipe.steps
     torch.manual_seed(recipe.seed)
     torch.set_flush_denormal(True)
-    network = recipe.build(len(material.classes))
+    network = recipe.build(len(dataset.classes))
     if start:
         try:
             network.load_state_dict(start.weights)
@@ -53,7 +53,7 @@ def train(recipe: Recipe, folder: Path, start_from: Path | None = None, material
 
     progress = Progress(steps, recipe.batch * processes, rows)
     remaining = range(int(rows[-1]["step"]) if rows else 0, 0 if _has_stalled(progress, recipe) else steps)
-    batches = Batches(recipe, material.makers, remaining, rank)
+    batches = Batches(recipe, dataset.makers, remaining, rank)
     checks = {round(steps * (n + 1) / recipe.validations) for n in range(recipe.validations)}
     for step, (tiles, labels) in enumerate(_loader(batches, processes), remaining.start + 1):
         progress.got_batch()
@@ -61,9 +61,9 @@ def train(recipe: Recipe, folder: Path, start_from: Path | None = None, material
         if step not in checks and step % (_STEPS_PER_SAVE * recipe.accumulate):
             continue
         if rank == 0:
-            scores = material.validate(learner.run_averaged) if step in checks else None
+            scores = dataset.validate(learner.run_averaged) if step in checks else None
             progress.note(step, scores, folder / "curves.csv")
-            checkpoint = Checkpoint(recipe, material.classes, learner.averaged.module.state_dict())
+            checkpoint = Checkpoint(recipe, dataset.classes, learner.averaged.module.state_dict())
             if scores and _checks_since_best(progress) == 0:
                 checkpoint.save(best)
             checkpoint._replace(progress=learner.state() | {"rows": progress.rows}).save(last)

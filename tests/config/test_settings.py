@@ -9,7 +9,7 @@ from docs.reference import reference
 from slr_tracker.config.file import load_settings, saving
 from slr_tracker.config.first import first_configuration
 from slr_tracker.errors import Refusal
-from slr_tracker.runtime.assemble import load_sensor
+from slr_tracker.session.loading import load_sensor
 
 ROOT = Path(__file__).parents[2]
 CLEAN = '# 20 °C\n[optics]\naim_px = [111.5, 79]  # the tip\n\n[source]\nkind = "folder"\npath = "frames"\n'

@@ -8,15 +8,15 @@ from slr_tracker.detection.beam import find_beam
 from slr_tracker.detection.blobs import filter_octaves, find_blobs, matched
 from slr_tracker.detection.boxes import Description, find_boxes
 from slr_tracker.detection.classifier import sweep
+from slr_tracker.detection.imaging.tiles import network_input
+from slr_tracker.detection.onnx_network import OnnxNetwork
+from slr_tracker.detection.onnx_runtime import FixedBatches, in_half_precision
+from slr_tracker.detection.shipped import shipped_file
 from slr_tracker.detection.spot import centroid, centroid_error_px, fit_spot, width_across
-from slr_tracker.detection.stack import Stack
+from slr_tracker.detection.stack import ShiftAndAddStack
 from slr_tracker.errors import Refusal
-from slr_tracker.imaging.tiles import network_input
-from slr_tracker.runtime.model import OnnxNetwork
-from slr_tracker.runtime.sessions import FixedBatches, in_half_precision
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.sky import Laser, backscatter
-from slr_tracker.sources.shipped import shipped_file
 from tests.support import Watcher, network, sky, spot
 
 
@@ -49,7 +49,7 @@ def test_the_width_of_a_trail_is_measured_across_it(rng):
 
 
 def test_the_stack_proposes_a_drifting_spot_that_no_frame_shows_while_the_mount_moves(rng):
-    stack = Stack(1.6)
+    stack = ShiftAndAddStack(1.6)
     for n in range(28):
         mount_px = complex(6.0 * (n > 12), -0.3 * n)
         place_px = complex(60 + 0.5 * n, 40 - 0.2 * n) - mount_px

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from slr_tracker import commands
 from slr_tracker.config.settings import OpticsSettings
 from slr_tracker.guidance.aim import Aim
 from slr_tracker.guidance.optics import Geometry, Scale
-from slr_tracker.simulation.mount import Drive, random_wander
+from slr_tracker.session import commands
+from slr_tracker.simulation.mount import Drive, random_disturbance
 from slr_tracker.simulation.scene import Renderer
 from slr_tracker.simulation.sky import Laser, Stars
 from slr_tracker.simulation.station import plain_scene
@@ -37,9 +37,9 @@ def calibrated(loop):
 )
 def test_calibration_recovers_scale_angle_and_delay(scale, drive, shake, stars):
     scene = replace(plain_scene(60, (112, 144)), stars=stars)
-    wander = random_wander(np.random.default_rng(2), 2)
+    disturbance = random_disturbance(np.random.default_rng(2), 2)
     loop = closed_loop(
-        lambda time_s: shake * wander(time_s), drive, scale, scene, armed=False, optics={"arcsec_per_px": None}
+        lambda time_s: shake * disturbance(time_s), drive, scale, scene, armed=False, optics={"arcsec_per_px": None}
     )
     result = calibrated(loop)
     assert result["scale_arcsec_px"] == pytest.approx(scale.arcsec_per_px, rel=0.01)
@@ -87,8 +87,8 @@ def test_binning_and_subframes_are_followed_exactly():
 
 @pytest.mark.parametrize("geometry", [((512, 384),), ((200, 200), (1, 1)), ((100, 100), (1, 1), (0, 0))])
 def test_a_frame_that_cannot_be_placed_stops_the_steering(geometry):
-    obstacle = aim_for(*geometry).obstacle
-    assert obstacle.reason == "geometry" and f"{geometry[0][0]} x" in obstacle.detail
+    inhibit = aim_for(*geometry).inhibit
+    assert inhibit.reason == "geometry" and f"{geometry[0][0]} x" in inhibit.detail
 
 
 def test_the_aim_follows_the_beam_and_freezes_when_it_stops_or_shortens():
@@ -104,7 +104,7 @@ def test_the_aim_follows_the_beam_and_freezes_when_it_stops_or_shortens():
         loop.station.renderer = Renderer(changed, np.random.default_rng(1))
         return loop.run(duration_s)[-1].message
 
-    assert aim_after(1, None).obstacle.reason == "no-aim"
+    assert aim_after(1, None).inhibit.reason == "no-aim"
     found = aim_after(6, 0)
     assert found.valid and abs(found.aim_px - AIM_PX) < 2
     drifted = aim_after(10, 2).aim_px

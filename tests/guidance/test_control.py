@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from slr_tracker import commands
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
-from slr_tracker.simulation.mount import Drive, Mount, random_wander
+from slr_tracker.session import commands
+from slr_tracker.simulation.mount import Drive, SimulatedMount, random_disturbance
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.station import plain_scene
 from tests.support import SCALE, closed_loop, do, largest_step, rms
@@ -16,7 +16,7 @@ from tests.support import SCALE, closed_loop, do, largest_step, rms
 def test_the_history_agrees_with_a_simulated_mount(rng, fastest_arcsec_s):
     history, mount = (
         OffsetHistory(MountModel(0.08, 0.05, fastest_arcsec_s)),
-        Mount(Drive(0.08, 0.05, 0, fastest_arcsec_s)),
+        SimulatedMount(Drive(0.08, 0.05, 0, fastest_arcsec_s)),
     )
     for time_s in np.arange(0, 3, 0.15):
         offset = complex(*rng.normal(0, 2, 2))
@@ -34,7 +34,7 @@ def test_the_history_agrees_with_a_simulated_mount(rng, fastest_arcsec_s):
 )
 def test_gears_and_wind_are_predicted_whatever_the_mount(drive):
     """A PI law tuned for these cases leaves 0.7 to 1.3 arcseconds."""
-    loop = closed_loop(random_wander(np.random.default_rng(1), 8), drive)
+    loop = closed_loop(random_disturbance(np.random.default_rng(1), 8), drive)
     loop.run(18)
     assert rms(loop.run(8)) < 0.6
     if not drive.backlash_arcsec and drive.fastest_arcsec_s > 100:
@@ -75,7 +75,7 @@ def test_a_mirrored_axis_disarms_before_the_error_doubles(error_arcsec, wrong):
     moments = loop.run(8)
     assert max(abs(moment.error_arcsec) for moment in moments) < 30
     if mirrored(error_arcsec) != error_arcsec:
-        assert (moments[-1].message.mode, moments[-1].message.obstacle.reason) == ("watch", "runaway")
+        assert (moments[-1].message.mode, moments[-1].message.inhibit.reason) == ("watch", "runaway")
 
 
 @pytest.mark.parametrize("angle_deg", [60, 90, 135])
@@ -101,7 +101,7 @@ def test_a_spot_on_the_sensor_is_probed_and_never_followed():
     assert {m.message.limited for m in moments if m.message.valid and m.message.target} <= {"unproven", "rate"}
     assert max(abs(m.message.offset_arcsec) for m in moments) < 16
     assert not any(m.message.valid or m.message.target for m in moments if m.time_s > 5)
-    assert loop.station.mount.goal_arcsec == 0 and "did not answer" in moments[-1].message.obstacle.detail
+    assert loop.station.mount.goal_arcsec == 0 and "did not answer" in moments[-1].message.inhibit.detail
 
 
 def test_play_in_the_gears_does_not_make_a_still_satellite_part_of_the_sensor():

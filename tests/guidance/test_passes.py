@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from slr_tracker import commands
+from slr_tracker.session import commands
 from slr_tracker.simulation.closed_loop import START_NS
 from slr_tracker.simulation.scene import Satellite
 from slr_tracker.simulation.station import plain_scene
@@ -19,7 +19,7 @@ def test_lageos_then_a_low_satellite_then_lageos_again():
     loop = closed_loop(site=SITE, guidance={"point_ahead": False})
 
     def visit(prediction, bias_s, duration_s):
-        loop.station.wander = late_by(prediction, bias_s)
+        loop.station.disturbance = late_by(prediction, bias_s)
         do(loop, commands.begin_pass, target_id=prediction.prediction.name, prediction=prediction)
         return loop.run(duration_s)
 
@@ -44,7 +44,7 @@ def test_a_pass_through_88_degrees_with_a_time_bias_and_cloud_at_the_top():
     scene = type(scene)(**{**vars(scene), "satellites": (cloudy,)})
     loop = closed_loop(late_by(prediction, 0.02), scene=scene, site=SITE, optics={"aim_px": (112, 112)})
     loop.station.__init__(
-        scene, 112 + 112j, loop.station.scale, loop.station.wander, loop.station.mount, np.random.default_rng(1)
+        scene, 112 + 112j, loop.station.scale, loop.station.disturbance, loop.station.mount, np.random.default_rng(1)
     )
     do(loop, commands.begin_pass, target_id="low", prediction=prediction)
     moments = [moment for moment in loop.run(20) if moment.time_s > 6]

@@ -35,9 +35,7 @@ def test_bad_stamps_stop_the_steering_and_name_the_cure(stamp, named):
     messages = run_stamped(stamp)
     assert not any(message.valid for message in messages)
     last = messages[-1]
-    assert (
-        last.obstacle.reason == "bad-time" and named in last.obstacle.detail and "source.time" in last.obstacle.detail
-    )
+    assert last.inhibit.reason == "bad-time" and named in last.inhibit.detail and "source.time" in last.inhibit.detail
     assert last.state == "locked"
     assert run_stamped(stamp, time="arrival")[-1].valid
 
@@ -48,4 +46,4 @@ def test_stamps_of_the_end_are_right_once_that_is_said():
 
 
 def test_an_old_frame_is_never_steered_on():
-    assert {message.obstacle.reason for message in run_stamped(lambda ns: ns, waited_s=1.5)} == {"stale"}
+    assert {message.inhibit.reason for message in run_stamped(lambda ns: ns, waited_s=1.5)} == {"stale"}

@@ -11,7 +11,7 @@ from astropy.io import fits
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import iso_time
 from slr_tracker.sources.files import frame_files, read_pictures
-from tests.end_to_end.running import cli
+from tests.running import cli
 from tests.sources.test_frames import PIXELS, fits_bytes, read
 from tests.support import network, spot
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from slr_tracker.config.file import load_settings
 from slr_tracker.config.first import first_configuration
 from slr_tracker.errors import Refusal
-from slr_tracker.orbits.prediction import summarise
+from slr_tracker.guidance.orbits.prediction import summarise
+from slr_tracker.session.orbit_files import read_predictions
 from slr_tracker.sources.files import read_pictures
 from slr_tracker.sources.fits import is_unfinished
-from slr_tracker.sources.predictions import read_predictions
 from slr_tracker.sources.stream import decode_frame, encode_frame
 from tests.sources.test_formats import ser_bytes
 from tests.sources.test_frames import PIXELS, fits_bytes

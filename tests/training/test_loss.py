@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from slr_tracker.networks.gmf_net import GMFNet
-from slr_tracker.networks.head import BINS, Prediction
 from slr_tracker.training.loss import assign, complete_iou, detection_loss
+from slr_tracker.training.networks.gmf_net import GMFNet
+from slr_tracker.training.networks.head import BINS, HeadOutput
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_complete_iou():
 
 def test_the_bins_that_the_loss_asks_for_decode_to_the_box():
     logits, label = torch.zeros(1, 1, 4, BINS, requires_grad=True), torch.tensor([[[0.0, 3.3, 11.0, 41.7, 22.4]]])
-    prediction = Prediction(logits, torch.zeros(1, 1, 1), torch.tensor([[20.0, 20]]), torch.tensor([[8.0]]))
+    prediction = HeadOutput(logits, torch.zeros(1, 1, 1), torch.tensor([[20.0, 20]]), torch.tensor([[8.0]]))
     optimiser = torch.optim.Adam([logits], 0.3, betas=(0.8, 0.9))
     for _ in range(150):
         optimiser.zero_grad()

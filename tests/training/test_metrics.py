@@ -3,7 +3,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from slr_tracker.evaluation.metrics import score_boxes
+from slr_tracker.training.evaluation.metrics import score_boxes
 
 LABELS = np.array([[0, 10, 10, 18, 18], [0, 30, 30, 40, 38.0]])
 

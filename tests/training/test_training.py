@@ -15,20 +15,20 @@ import torch
 from astropy.io import fits
 
 from slr_tracker.detection.boxes import decode, merge
+from slr_tracker.detection.imaging.tiles import network_input
+from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.errors import Refusal
-from slr_tracker.imaging.tiles import network_input
-from slr_tracker.networks.head import Decoded
-from slr_tracker.runtime.model import OnnxNetwork
 from slr_tracker.simulation.optics import Psf
-from slr_tracker.sources.labelled import load_data_set
 from slr_tracker.training.adapt import adapt
 from slr_tracker.training.backgrounds import Backgrounds
 from slr_tracker.training.checkpoint import load_checkpoint
-from slr_tracker.training.material import Material, score_tiles, validation_tiles
+from slr_tracker.training.dataset import Dataset, score_tiles, validation_tiles
+from slr_tracker.training.labelled import load_data_set
+from slr_tracker.training.networks.head import Decoded
 from slr_tracker.training.picture_tiles import PictureTiles
 from slr_tracker.training.recipe import Recipe, load_recipe
 from slr_tracker.training.train import train
-from tests.end_to_end.running import cli
+from tests.running import cli
 from tests.support import spot
 
 MODELS = Path(__file__).parents[2] / "models"
@@ -56,13 +56,13 @@ def test_sixteen_tiles_are_learnt_by_heart(tmp_path, rng, network):
     centres = rng.uniform(6, 26, (16, 2))
     pictures = network_input(np.array([spot((32, 32), x - 0.5, y - 0.5, 20, rng) for x, y in centres]))
     tiles = pictures, [np.array([[0, *(centre - 6), *(centre + 6)]]) for centre in centres]
-    material = Material(
+    dataset = Dataset(
         ["point"],
         [(1.0, lambda _, n: (np.tile(pictures, (n // 16, 1, 1, 1)), tiles[1] * (n // 16)))],
         partial(score_tiles, tiles),
     )
     learnt = load_checkpoint(
-        train(Recipe(network, steps=200, batch=16, learning_rate=6e-3, validations=1), tmp_path, material=material)
+        train(Recipe(network, steps=200, batch=16, learning_rate=6e-3, validations=1), tmp_path, dataset=dataset)
     )
     outputs = Decoded(learnt.network(), False)(torch.from_numpy(pictures)).detach().numpy()
     boxes = np.array([merge(decode(output, 0.01), 0.5)[0] for output in outputs])

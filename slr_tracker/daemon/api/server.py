@@ -1,0 +1,106 @@
+"""Put the API and the console together, and set their limits."""
+
+import json
+import ssl
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+
+from slr_tracker.daemon.api import bodies, control, metrics, records, streams
+from slr_tracker.daemon.api.guard import Guard
+from slr_tracker.daemon.link import LoopDown
+from slr_tracker.daemon.service import Service
+from slr_tracker.errors import NotFound, Refusal
+from slr_tracker.guidance.orbits.parse import LARGEST_FILE_BYTES
+
+_CONSOLE = Path(__file__).parents[1] / "console"
+_MOST_CONNECTIONS = 256
+
+
+def build_server(service: Service, token: str | None, weather: Any) -> uvicorn.Server:
+    api = service.settings.api
+    config = uvicorn.Config(
+        Guard(_build_app(service, weather), token, api.names),
+        log_level="error",
+        lifespan="off",
+        timeout_graceful_shutdown=1,
+        limit_concurrency=_MOST_CONNECTIONS,
+        # Or any local caller could say that it is somebody else.
+        proxy_headers=False,
+        ws="websockets-sansio",
+        ws_max_size=1024,
+        ws_per_message_deflate=False,
+        ssl_certfile=api.tls_certificate,
+        ssl_keyfile=api.tls_key,
+    )
+    try:
+        config.load()
+    except (ssl.SSLError, OSError) as error:
+        raise Refusal(f"api.tls_certificate: it, or its key, cannot be used: {error.strerror}") from None
+    return uvicorn.Server(config)
+
+
+def _build_app(service: Service, weather: Any) -> FastAPI:
+    app = FastAPIOffline(
+        title="slr-tracker",
+        version=version("slr-tracker"),
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        max_body_size=LARGEST_FILE_BYTES,
+    )
+    for kind in (Refusal, LoopDown, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+
+    @app.get("/health", tags=["Watching"])
+    def health() -> dict[str, bool]:
+        """200 while the real-time loop answers, else 503."""
+        service.supervisor.call("snapshot")
+        return {"ok": True}
+
+    @app.get("/", include_in_schema=False)
+    def console() -> Response:
+        return FileResponse(_CONSOLE / "index.html")
+
+    makers = control.observing, control.steering, control.choosing, records.history, records.recordings, streams.streams
+    for router in [make(service) for make in makers] + ([_demo(weather)] if weather else []):
+        app.include_router(router, prefix="/api/v1")
+    app.include_router(metrics.metrics(service))
+    app.mount("/console", StaticFiles(directory=_CONSOLE))
+    return app
+
+
+def _demo(weather: Any) -> APIRouter:
+    router = APIRouter(tags=["Demo"])
+
+    @router.get("/demo")
+    def read() -> bodies.Weather:
+        return bodies.Weather(**vars(weather))
+
+    @router.put("/demo")
+    def change(body: bodies.Weather) -> bodies.Weather:
+        """Change the simulated sky."""
+        vars(weather).update(body.model_dump(exclude_unset=True))
+        return read()
+
+    return router
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        # The stock answer echoes the input, which may be a NaN that JSON cannot carry.
+        problems = (f"{'.'.join(map(str, p['loc'][1:])) or 'body'}: {p['msg']}" for p in error.errors()[:5])
+        status, detail = 422, "; ".join(problems)
+    elif isinstance(error, LoopDown):
+        status, detail = 503, "the real-time loop does not answer"
+    elif isinstance(error, NotFound):
+        status, detail = 404, str(error)
+    else:
+        status, detail = 422 if request.url.path.endswith(("/config", "/predictions")) else 409, str(error)
+    return Response(json.dumps({"detail": detail[:2000]}), status, media_type="application/json")

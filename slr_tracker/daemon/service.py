@@ -1,0 +1,157 @@
+"""All that surrounds the real-time loop, as the API sees it."""
+
+import logging
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from slr_tracker.config.settings import Settings
+from slr_tracker.daemon.link import LoopDown, LoopLink
+from slr_tracker.daemon.live_view import LiveView
+from slr_tracker.daemon.prediction_keeper import PredictionKeeper
+from slr_tracker.daemon.saved_state import SavedState, StateFile
+from slr_tracker.daemon.settings_keeper import SettingsKeeper
+from slr_tracker.daemon.supervisor import Supervisor
+from slr_tracker.errors import Refusal
+from slr_tracker.guidance.orbits.prediction import target_key
+from slr_tracker.records.history import History
+from slr_tracker.records.history_reader import HistoryReader
+from slr_tracker.records.recorder import Recorder
+from slr_tracker.records.recording_store import RecordingStore
+from slr_tracker.records.state import code_fingerprint
+from slr_tracker.records.telemetry import End, Preview, Sent
+
+log = logging.getLogger(__name__)
+Json = dict[str, Any]
+_RECORDER_REST_S = 30.0
+_LIVE_S = 0.6
+
+
+class Service:
+    def __init__(
+        self, config_path: Path, settings: Settings, link: LoopLink, state_file: StateFile, resources: ExitStack
+    ) -> None:
+        folder, self._state_file = Path(settings.storage.directory), state_file
+        # Now, while the files on disk are surely the code that runs.
+        code_fingerprint()
+        cv2.setNumThreads(1)
+        self.history = resources.enter_context(closing(History(folder, settings.storage.message_days)))
+        self.reader, self.live = HistoryReader(folder), LiveView()
+        store = RecordingStore(folder / "recordings", settings.recording.budget_gb * 1e9)
+        self.recorder = resources.enter_context(closing(Recorder(store, lambda t: self.history.note("recording", t))))
+        self.supervisor = Supervisor(link, self._hear, lambda text: self.history.note("problem", text))
+        self.settings_keeper = SettingsKeeper(config_path, self.supervisor, self.history)
+        self.predictions = PredictionKeeper(settings, self.supervisor)
+        self._announced: tuple[object, ...] = ()
+        self._calibration: Json | None = None
+        self._watched_s, self._stops_seen = 0.0, 0
+        self.history.note("daemon", "started")
+        resources.callback(self._stop)
+
+    @property
+    def settings(self) -> Settings:
+        return self.supervisor.snapshot.settings
+
+    def _hear(self, item: Any) -> None:
+        if isinstance(item, Preview):
+            self.live.preview = item
+            return
+        if isinstance(item, Sent):
+            self.live.add(item)
+            self.history.add(item)
+        self.recorder.offer(item)
+
+    def status(self) -> Json:
+        status = self.supervisor.fresh_snapshot().status
+        return status | {
+            "recording": status["recording"] | {"writing": self.recorder.writing, "problem": self.recorder.problem},
+            "settings_problem": self.settings_keeper.problem,
+            "history_problem": self.history.problem,
+            "loop_restarts": self.supervisor.restarts,
+        }
+
+    def view(self, shown: object) -> tuple[str, object]:
+        """For a console. A loop that has fallen silent gives no status, so that nothing old passes for live."""
+
+        def status() -> Json | None:
+            with suppress(LoopDown):
+                return self.status() if self.supervisor.silent_s < _LIVE_S else None
+            return None
+
+        self._watched_s = time.monotonic()
+        return self.live.view(status, shown)
+
+    def command(self, name: str, who: str, **arguments: Any) -> Json:
+        """Returns the status after the command."""
+        shown = [
+            f"{key} {_plain(value)}" for key, value in arguments.items() if value is not None and key != "prediction"
+        ]
+        text = ", ".join([name.replace("_", " "), *shown])
+        try:
+            self.supervisor.call(name, who, **arguments)
+        except (Refusal, LoopDown) as error:
+            self.history.note("action", f"{text}, refused: {error or 'the loop does not answer'}", who)
+            raise
+        self.history.note("action", text, who)
+        if name == "record":
+            self.recorder.problem = None
+        if name in ("set_aim", "resume"):
+            self.settings_keeper.save_own_changes(who)
+        return self.status()
+
+    def begin_pass(self, target_id: str, who: str) -> Json:
+        """Asking again for the present target changes nothing, so that a retry cannot clear the offset."""
+        present = self.supervisor.call("snapshot").state.target_id
+        if present and target_key(present) == target_key(target_id):
+            return self.status()
+        return self.command("begin_pass", who, target_id=target_id, prediction=self.predictions.find(target_id))
+
+    def keep_files(self) -> None:
+        """Call ten times a second: the saved offset is as old as the last call. A slow disk holds up only this."""
+        self._state_file.save(self.supervisor.snapshot.state)
+        self.settings_keeper.save_own_changes()
+
+    def keep_up(self) -> None:
+        """Call a few times a second."""
+        status = self.supervisor.fresh_snapshot().status
+        message, calibration = status["message"], status["calibration"]
+        news = message["pass_id"], message["mode"], message["state"].replace("coasting", "locked"), message["reason"]
+        if news != self._announced:
+            self._announced = news
+            log.info("pass %d, %s, %s: %s", *news[:2], message["state"], message["detail"] or "steering")
+        if calibration and calibration != self._calibration:
+            self.history.note("calibration", " ".join(filter(None, [calibration["state"], calibration.get("cause")])))
+        self._calibration = calibration
+        if time.monotonic() - self._watched_s < 1:
+            self.supervisor.call("watch")
+        else:
+            self.live.preview = None
+        if self.recorder.stops != self._stops_seen:
+            self._stops_seen = self.recorder.stops
+            self.supervisor.call("rest", duration_s=_RECORDER_REST_S)
+        self.predictions.keep_up()
+
+    def keep_alive(self) -> None:
+        """Raises LoopDown if no new loop can be started."""
+        if self.supervisor.check_for_failure():
+            self.supervisor.restart(self._state_after_crash)
+
+    def _state_after_crash(self) -> SavedState:
+        self.recorder.offer(End())
+        return self._state_file.compared(self.supervisor.snapshot.state).model_copy(update={"running": True})
+
+    def _stop(self) -> None:
+        if last := self.supervisor.stop():
+            with suppress(LoopDown):
+                self.settings_keeper.save_own_changes()
+            self._state_file.save(last.state)
+        self.history.note("daemon", "stopped")
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, complex):
+        return f"{value.real:g} {value.imag:g}"
+    return f"{value:g}" if isinstance(value, float) else str(value)

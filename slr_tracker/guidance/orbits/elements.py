@@ -1,0 +1,59 @@
+"""Mean orbital elements, propagated by SGP4."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from sgp4.api import SGP4_ERRORS, WGS72, Satrec
+
+from slr_tracker.guidance.orbits.earth import sidereal_angle_rad
+from slr_tracker.guidance.orbits.prediction import DAY_NS, Prediction
+
+_SGP4_EPOCH_DAYS = 7306
+"""From 1949-12-31, where SGP4 counts from, to 1970-01-01."""
+_UNIX_EPOCH_JD = 2440587.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Elements(Prediction):
+    drag: float
+    eccentricity: float
+    perigee_rad: float
+    inclination_rad: float
+    anomaly_rad: float
+    motion_rad_min: float
+    node_rad: float
+    fault: str | None = None
+    """A damaged set is kept, so that asking for its target names the damage."""
+
+    def check(self, utc_ns: int, max_age_days: float) -> None:
+        if self.fault:
+            raise self.refusal(self.fault)
+        age_days = abs(utc_ns - self.first_ns) / DAY_NS
+        if age_days > max_age_days:
+            raise self.refusal(
+                f"is stale: its epoch is {age_days:.1f} days away, and orbits.max_age_days is {max_age_days:g}"
+            )
+        self.positions_m(np.array([utc_ns]), 0.0)
+
+    def positions_m(self, utc_ns: np.ndarray, ut1_minus_utc_s: float) -> np.ndarray:
+        """Polar motion, at most 15 m, is left out: the elements themselves err by a kilometre."""
+        satellite = Satrec()
+        epoch_days = self.first_ns / DAY_NS + _SGP4_EPOCH_DAYS
+        shape = self.eccentricity, self.perigee_rad, self.inclination_rad, self.anomaly_rad, self.motion_rad_min
+        satellite.sgp4init(WGS72, "i", 0, epoch_days, self.drag, 0.0, 0.0, *shape, self.node_rad)
+        days, rest_ns = np.divmod(utc_ns, DAY_NS)
+        errors, teme_km, _ = satellite.sgp4_array(days + _UNIX_EPOCH_JD, rest_ns / DAY_NS)
+        if errors.any() or not np.isfinite(teme_km).all():
+            raise self.refusal(
+                f"cannot be propagated: {SGP4_ERRORS.get(int(errors.max()), 'the result is not a number')}"
+            )
+        turned = (teme_km[:, 0] + 1j * teme_km[:, 1]) * np.exp(-1j * sidereal_angle_rad(utc_ns, ut1_minus_utc_s))
+        return 1000 * np.column_stack([turned.real, turned.imag, teme_km[:, 2]])
+
+    def rank(self, utc_ns: int) -> tuple[int, int]:
+        return 1, abs(utc_ns - self.first_ns)
+
+
+def mean_motion_rad_min(revolutions_per_day: float) -> float:
+    return revolutions_per_day * 2 * math.pi / 1440

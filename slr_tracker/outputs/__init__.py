@@ -1,1 +1,0 @@
-"""Stage 6, edge: messages leave the process."""

@@ -1,0 +1,123 @@
+"""Questions to the history. None reads more rows than it answers with, or than a pass has seconds."""
+
+import json
+import math
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from slr_tracker.errors import NotFound, Refusal
+from slr_tracker.messages import iso_time
+from slr_tracker.records.database import open_for_reading
+
+Json = dict[str, Any]
+LATEST_NS = 2**63 - 1
+MESSAGE_COLUMNS = (
+    *(
+        "id",
+        "pass",
+        "sent",
+        "run",
+        "seq",
+        "pass_id",
+        "target_id",
+        "frame",
+        "exposed",
+        "time_source",
+        "expires",
+        "state",
+    ),
+    *("mode", "valid", "reason", "limited", "x", "y", "sigma_px", "snr", "score", "aim_x", "aim_y", "axis1_arcsec"),
+    *("axis2_arcsec", "along_arcsec", "cross_arcsec", "time_bias_ms", "error_arcsec", "latency_ms"),
+)
+_CHART_POINTS, _MOST_EVENTS = 600, 500
+
+
+class HistoryReader:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def _rows(self, question: str, values: Sequence[Any] | Json = ()) -> list[Json]:
+        try:
+            with open_for_reading(self._folder) as database:
+                return [dict(row) for row in database.execute(question, values)]
+        except sqlite3.Error as error:
+            raise Refusal(f"the history cannot be read: {error}") from None
+
+    def passes(
+        self, start_ns: int = 0, end_ns: int = LATEST_NS, before: int = LATEST_NS, limit: int = 100
+    ) -> list[Json]:
+        """Newest first: those that began in that time."""
+        question = "SELECT * FROM passes WHERE +start_ns >= ? AND +start_ns < ? AND id < ? ORDER BY id DESC LIMIT ?"
+        return [_summary(row) for row in self._rows(question, (start_ns, end_ns, before, limit))]
+
+    def _pass(self, number: int) -> Json:
+        if rows := self._rows("SELECT * FROM passes WHERE id = ?", [number]):
+            return rows[0]
+        raise NotFound(f"the history has no pass {number}")
+
+    def one_pass(self, number: int) -> Json:
+        """Its summary, its course as columns for charts, and its events."""
+        row = self._pass(number)
+        first_s, last_s = row["start_ns"] // 10**9, row["end_ns"] // 10**9
+        points = self._rows(
+            """SELECT min(second) AS time_s, 1.0 * sum(locked) / sum(frames) AS locked_share,
+            sum(error_squares) / sum(error_count) AS error_arcsec, sum(snr_sum) / sum(locked) AS snr,
+            avg(axis1_arcsec) AS axis1_arcsec, avg(axis2_arcsec) AS axis2_arcsec, avg(time_bias_ms) AS time_bias_ms,
+            sum(latency_sum_ms) / sum(frames) AS latency_ms, max(latency_most_ms) AS latency_most_ms
+            FROM seconds WHERE pass = ? GROUP BY (second - ?) / ? ORDER BY 1""",
+            (number, first_s, (last_s - first_s) // _CHART_POINTS + 1),
+        )
+        series = {name: [point[name] for point in points] for name in (points[0] if points else ())}
+        series["error_arcsec"] = [square and math.sqrt(square) for square in series.get("error_arcsec", ())]
+        events = self._rows("SELECT * FROM events WHERE pass = ? ORDER BY id LIMIT ?", (number, _MOST_EVENTS))
+        return _summary(row) | {"series": series, "events": list(map(_readable, events))}
+
+    def thumbnails(self, number: int, most: int) -> list[Json]:
+        rows = self._rows("SELECT time_ns, png FROM thumbnails WHERE pass = ? ORDER BY time_ns", [number])
+        return [_readable(row) for row in rows[:: len(rows) // most + 1]]
+
+    def messages(
+        self, start_ns: int, end_ns: int, number: int | None, after: tuple[int, int], limit: int
+    ) -> tuple[list[Json], tuple[int, int] | None]:
+        """Oldest first, and the `after` that gives the next page."""
+        if number is not None:
+            row = self._pass(number)
+            start_ns, end_ns = max(start_ns, row["start_ns"]), min(end_ns, row["end_ns"] + 1)
+        rows = self._rows(
+            """SELECT * FROM messages WHERE sent_ns >= ?1 AND sent_ns < ?2 AND (sent_ns > ?3 OR id > ?4)
+            AND (?5 IS NULL OR pass = ?5) ORDER BY sent_ns, id LIMIT ?6""",
+            (max(start_ns, after[0]), end_ns, *after, number, limit),
+        )
+        more = (rows[-1]["sent_ns"], rows[-1]["id"]) if len(rows) == limit else None
+        return [_readable(row) | {"valid": bool(row["valid"])} for row in rows], more
+
+    def events(
+        self, start_ns: int = 0, end_ns: int = LATEST_NS, before: int = LATEST_NS, limit: int = 100
+    ) -> list[Json]:
+        """Newest first."""
+        question = "SELECT * FROM events WHERE time_ns >= ? AND time_ns < ? AND id < ? ORDER BY id DESC LIMIT ?"
+        return list(map(_readable, self._rows(question, (start_ns, end_ns, before, limit))))
+
+    def setting_changes(self, before: int = LATEST_NS, limit: int = 100) -> list[Json]:
+        rows = self._rows("SELECT * FROM settings WHERE id < ? ORDER BY id DESC LIMIT ?", (before, limit))
+        return [_readable(row) | {side: json.loads(row[side]) for side in ("old", "new")} for row in rows]
+
+
+def _readable(row: Json) -> Json:
+    return {
+        name.removesuffix("_ns"): iso_time(value) if name.endswith("_ns") and value is not None else value
+        for name, value in row.items()
+    }
+
+
+def _summary(row: Json) -> Json:
+    first_lock_ns, count = row["first_lock_ns"], row["error_count"]
+    return _readable({name: row[name] for name in ("id", "pass_id", "target_id", "start_ns", "end_ns", "frames")}) | {
+        "duration_s": (row["end_ns"] - row["start_ns"]) / 1e9,
+        "time_to_lock_s": first_lock_ns and (first_lock_ns - row["start_ns"]) / 1e9,
+        "locked_share": row["locked"] / max(row["frames"], 1),
+        "steered_share": row["steered"] / max(row["frames"], 1),
+        "error_rms_arcsec": math.sqrt(row["error_squares"] / count) if count else None,
+    }

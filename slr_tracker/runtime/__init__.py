@@ -1,1 +1,0 @@
-"""Edge: the clock, the processes and the loaded model that drive the pure core."""

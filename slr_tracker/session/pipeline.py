@@ -1,0 +1,294 @@
+"""The pure core: frames and the time go in, messages come out. The daemon, replay and the simulator all drive this."""
+
+import math
+from typing import Any
+
+from slr_tracker.config.settings import Settings, merged
+from slr_tracker.detection.classifier import Network
+from slr_tracker.detection.imaging.corrections import SensorCorrections
+from slr_tracker.errors import Refusal
+from slr_tracker.guidance.aim import Aim, missing_calibration
+from slr_tracker.guidance.calibration import BLIND_STEP_PX, Calibration
+from slr_tracker.guidance.control import Controller, Sighting
+from slr_tracker.guidance.limits import Limits
+from slr_tracker.guidance.offsets import MountModel, OffsetHistory
+from slr_tracker.guidance.optics import Geometry, field_turn_deg
+from slr_tracker.guidance.orbits.ephemeris import Look
+from slr_tracker.guidance.passes import Passes
+from slr_tracker.guidance.response import ResponseEstimate
+from slr_tracker.guidance.station import Station
+from slr_tracker.guidance.steering import HEARTBEAT_S, Decision, Steering
+from slr_tracker.guidance.timing import FrameClock, Timeline
+from slr_tracker.messages import Frame, InhibitReason, Message, Mode, Reason, State
+from slr_tracker.tracking.choice import NO_TARGET, Choice
+from slr_tracker.tracking.tracker import Tracker
+from slr_tracker.tracking.view import Estimate, View
+
+SMALLEST_SIDE_PX, LARGEST_FRAME_PX = 16, 64_000_000
+_NO_FRAMES = Estimate(State.NO_FRAMES, InhibitReason(Reason.NO_FRAMES, "no frames are coming"))
+_IN_SHADOW = InhibitReason(Reason.NO_TARGET, "the satellite is in Earth's shadow")
+_STOPPING = InhibitReason(Reason.STOPPING, "the daemon is stopping")
+
+
+class Pipeline:
+    """For each frame call `observe`, send `message`, then call `catch_up`. Between frames send `message` again.
+
+    `commands.py` holds what operators and the station can do to it.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        network: Network,
+        run: str,
+        sensor: SensorCorrections | None = None,
+        mount_follows: bool = True,
+    ) -> None:
+        """Without `mount_follows`, as for old frames, the offsets sent are known to have had no effect."""
+        self.settings, self.network, self._run = settings, network, run
+        self.sensor, self._mount_follows = sensor or SensorCorrections(), mount_follows
+        self.timeline, self.clock, self.aim, self.passes = Timeline(), FrameClock(), Aim(), Passes()
+        self.offsets = OffsetHistory(MountModel(settings.mount.delay_s, settings.mount.lag_s))
+        self.station = Station(settings.station, self.offsets)
+        self.controller = Controller(self.offsets, mount_follows)
+        self.steering = Steering(self.offsets, Limits.for_target(settings.guidance, []))
+        self.tracker: Tracker | None = None
+        self.estimate = _NO_FRAMES
+        self.unsaved: dict[str, Any] = {}
+        """Changes that the pipeline has made to its own settings, for whoever keeps the file."""
+        self.calibration: dict[str, Any] | None = None
+        """How the newest calibration went."""
+        self._seq, self._observed_s, self._learnt_s = 0, -math.inf, -math.inf
+        self._unanswered: tuple[int, int, str] | None = None
+        self.time_inhibit: InhibitReason | None = None
+        self._decision = Decision(None)
+        self.last_look: Look | None = None
+
+    def step(self, frame: Frame, now_ns: int) -> Message:
+        self.observe(frame, now_ns)
+        return self.message(now_ns)
+
+    def observe(self, frame: Frame, now_ns: int) -> None:
+        """Refuses a frame that cannot be used, and is then as it was."""
+        if min(frame.pixels.shape) < SMALLEST_SIDE_PX:
+            raise Refusal(f"the frame is smaller than {SMALLEST_SIDE_PX} x {SMALLEST_SIDE_PX} px")
+        if frame.pixels.size > LARGEST_FRAME_PX:
+            raise Refusal(f"the frame has more than {LARGEST_FRAME_PX // 10**6} megapixels; bin it or use a subframe")
+        self.sensor.check(frame.pixels.shape)
+        settings, geometry = self.settings, Geometry.of(frame)
+        self._observed_s = now_s = self.timeline.advance_s(now_ns)
+        exposed_ns, time_source, self.time_inhibit = self.clock.place(frame, settings.source, now_ns)
+        time_s = self.timeline.advance_exposure_s(exposed_ns, self.clock.least_step_s)
+        if self.tracker is None or geometry != self.aim.geometry:
+            self.tracker = Tracker(frame.pixels.shape, settings, self.network, self.sensor)
+        look = self.passes.look(exposed_ns)
+        lead_arcsec = look.point_ahead_arcsec if look and settings.guidance.point_ahead else 0j
+        self.aim.update(settings.optics, geometry, self.pointing_deg(look, now_s), lead_arcsec)
+        assert self.aim.place_px is not None
+
+        calibration = self.steering.routine if isinstance(self.steering.routine, Calibration) else None
+        scale = None if calibration else self.aim.scale
+        sighting = Sighting(
+            time_s,
+            frame.exposure_s,
+            scale,
+            self.aim.place_px,
+            lead_arcsec + self.aim.nudge_arcsec,
+            look,
+            self.station.following_error_arcsec(time_s),
+        )
+        mount_px, doubt_px, slack_px = self.controller.locate_mount(sighting)
+        mount_px += calibration.expected_px(time_s, frame.exposure_s) if calibration else 0
+        view = View(
+            pixels=frame.pixels,
+            time_s=time_s,
+            exposure_s=frame.exposure_s,
+            interval_s=self.clock.interval_s,
+            mount_px=mount_px,
+            mount_sigma_px=doubt_px,
+            untried_px=BLIND_STEP_PX if calibration else slack_px,
+            arcsec_per_px=scale.arcsec_per_px if scale else None,
+            star_drift_px_s=scale.to_px(look.star_drift_arcsec_s) if scale and look else None,
+        )
+        self.estimate = self.tracker.step(view)
+        self._unanswered = frame.number, exposed_ns, time_source
+        self._react(sighting, now_ns)
+
+    def _react(self, sighting: Sighting, now_ns: int) -> None:
+        measurement, steering = self.estimate.measurement, self.steering
+        guiding = steering.mode is Mode.GUIDE and self._decision.inhibit is None
+        # While the mount drops the offset of the pass before, the error grows through no fault of the calibration.
+        guiding &= sighting.time_s > steering.cleared_s + 2 * self.offsets.settling_s
+        limited, largest_arcsec = self._decision.limited == "total", self.settings.guidance.largest_step_arcsec
+        if guiding and (start_arcsec := self.controller.abandoned_arcsec(self.estimate)) is not None:
+            steering.go_to(start_arcsec)
+        if alarm := self.controller.observe(self.estimate, self.clock.interval_s, guiding, limited, largest_arcsec):
+            if alarm.reason is Reason.STEP:
+                steering.hold(alarm)
+            else:
+                self.controller.response = ResponseEstimate()
+                steering.disarm(alarm)
+        if not measurement or self.time_inhibit:
+            return
+        if isinstance(steering.routine, Calibration):
+            pointing_deg = self.pointing_deg(sighting.look, sighting.time_s)
+            turn_deg = field_turn_deg(self.settings.optics, pointing_deg)
+            if not isinstance(turn_deg, InhibitReason):
+                steering.routine.see(sighting.time_s, sighting.exposure_s, measurement.place_px, turn_deg)
+        elif steering.mode is Mode.SCAN:
+            steering.arm()
+        elif sighting.scale and not self.aim.inhibit:
+            self.passes.found(sighting.look, self.controller.needed_arcsec - (self.station.manual_arcsec or 0), now_ns)
+
+    def message(self, now_ns: int, stopping: bool = False) -> Message:
+        """The answer to the frame just observed or, if that has had its answer, a heartbeat."""
+        now_s, mount = self.timeline.advance_s(now_ns), self.settings.mount
+        if self._unanswered is None and now_s - self._observed_s > self.clock.patience_s:
+            self.estimate = _NO_FRAMES
+        interval_s = min(self.clock.interval_s, HEARTBEAT_S)
+        look = self.passes.look(now_ns + round(self.controller.lead_s(interval_s) * 1e9))
+        along = look.rate_arcsec_s / abs(look.rate_arcsec_s) if look else 1
+        if stopping:
+            self._decision = Decision(_STOPPING)
+        else:
+            self._decision = self.steering.decide(
+                now_s, self.station.inhibit_at(now_s), along, lambda: self._guide(now_ns, now_s, interval_s, look)
+            )
+        inhibit, limited = self._decision
+        if inhibit and mount.applies == "along_track" and look and self.last_look:
+            # Such a mount goes on holding the last offset along and across the track.
+            self.offsets.command(now_s, self.last_look.carry(self.offsets.commanded_arcsec, look))
+        self.last_look = look
+        if inhibit:
+            details = dict.fromkeys(each.detail for each in (inhibit, *self._frame_inhibits(look)))
+            inhibit = InhibitReason(inhibit.reason, ". ".join(details))
+        if not inhibit and self.steering.mode is Mode.GUIDE and not self.controller.is_proven:
+            limited = limited or "unproven"
+
+        offset = self.offsets.commanded_arcsec if self.steering.offset_known else None
+        if inhibit and self.settings.optics.arcsec_per_px is None:
+            offset = None
+        along_track = None
+        if look and offset is not None:
+            on_track = look.along_and_cross(offset)
+            along_track = on_track.real, on_track.imag, 1000 * look.time_bias_s(offset)
+        (frame, exposed_ns, time_source), self._unanswered = self._unanswered or (None, None, None), None
+        self._seq += 1
+        return Message(
+            run=self._run,
+            seq=self._seq,
+            sent_ns=now_ns,
+            expires_ns=now_ns + round(max(self.clock.patience_s, 2.5 * HEARTBEAT_S) * 1e9),
+            state=self.estimate.state,
+            mode=self.steering.mode,
+            inhibit=inhibit,
+            pass_id=self.passes.pass_id,
+            target_id=self.passes.target_id,
+            frame=frame,
+            exposed_ns=exposed_ns,
+            target=self.estimate.target,
+            aim_px=self.aim.place_px,
+            offset_arcsec=offset,
+            along_track=along_track,
+            limited=limited,
+            time_source=time_source,
+        )
+
+    def _frame_inhibits(self, look: Look | None) -> list[InhibitReason]:
+        """What keeps the newest frame from being steered on, whether armed or not."""
+        seen = _IN_SHADOW if self.estimate.inhibit == NO_TARGET and look and not look.sunlit else self.estimate.inhibit
+        inhibits = [seen] if self.estimate.state is State.NO_FRAMES else [self.time_inhibit, self.aim.inhibit, seen]
+        return [inhibit for inhibit in inhibits if inhibit]
+
+    def _guide(self, now_ns: int, now_s: float, interval_s: float, look: Look | None) -> complex | InhibitReason:
+        inhibit = next(iter(self._frame_inhibits(look)), None)
+        if not inhibit and now_s - self._observed_s > self.clock.patience_s:
+            inhibit = InhibitReason(Reason.STALE, f"the frame took {now_s - self._observed_s:.2f} s to work on")
+        if not inhibit and self.estimate.target and self.controller.ready:
+            following_error_arcsec = self.station.shortfall_arcsec + (self.station.manual_arcsec or 0)
+            return self.controller.wanted_arcsec(now_s, interval_s, look, following_error_arcsec)
+        remembered = self.passes.remembered_arcsec(now_ns)
+        if remembered is not None and self.estimate.state is State.SEARCHING and not self.time_inhibit:
+            return remembered
+        return inhibit or InhibitReason(Reason.NO_TARGET, "waiting for the next frame")
+
+    def catch_up(self) -> None:
+        """The work that can wait until the message has gone."""
+        tracker, target, steering = self.tracker, self.estimate.target, self.steering
+        if tracker and tracker.view:
+            tracker.catch_up()
+            if tracker.full_frame.time_s == tracker.view.time_s > self._learnt_s:
+                # A station that reports where the mount is leaves nothing of it to be learnt.
+                self._learnt_s, unreported = tracker.view.time_s, not self.station.reports_motion
+                self.controller.learn(steering.mode is Mode.GUIDE and unreported, self.settings.mount.delay_s)
+            if self.settings.optics.aim == "beam":
+                satellite_px = complex(target.x, target.y) if target else None
+                self.aim.beam.add(tracker.view.pixels, tracker.view.time_s, self.aim.fixed_px, satellite_px)
+        if isinstance(steering.routine, Calibration):
+            steering.routine.resize()
+        if steering.finished:
+            finished, steering.finished = steering.finished, None
+            self._store(finished)
+
+    def _store(self, calibration: Calibration) -> None:
+        if self.tracker:
+            # Its filters have taken our steps for the target's own.
+            self.tracker.restart()
+            self.controller.forget_frame()
+            if calibration.chose_its_spot:
+                self.tracker.choice.picked = None
+        response = calibration.result()
+        if isinstance(response, str):
+            self.calibration = {"state": "failed", "cause": response}
+            return
+        optics = self.aim.recalibrated(self.settings.optics, response.scale)
+        timing = {"delay_s": round(response.delay_s, 4), "lag_s": round(response.lag_s, 4)}
+        try:
+            self.change({"optics": optics, "mount": timing})
+        except Refusal as refusal:
+            self.calibration = {"state": "failed", "cause": f"the result is not plausible: {refusal}"}
+            return
+        self.controller.response = ResponseEstimate(trusted=True)
+        self.calibration = {"state": "done", **response.summary()}
+
+    def forget_target(self) -> None:
+        if self.tracker:
+            self.tracker.restart()
+            self.tracker.choice = Choice()
+        if self.estimate.state is not State.NO_FRAMES:
+            self.estimate = Estimate(State.SEARCHING, NO_TARGET)
+        self.controller.forget_frame()
+
+    def change(self, changes: dict[str, dict[str, Any]]) -> None:
+        self.configure(merged(self.settings, changes))
+        for section, values in changes.items():
+            self.unsaved[section] = self.unsaved.get(section, {}) | values
+
+    def configure(self, settings: Settings) -> None:
+        before, self.settings = self.settings, settings
+        # A later change of the same key must not be undone when the earlier one is saved.
+        self.unsaved = {
+            section: {key: getattr(getattr(settings, section), key) for key in keys}
+            for section, keys in self.unsaved.items()
+        }
+        self.station.settings = settings.station
+        self.steering.limits = Limits.for_target(settings.guidance, self.passes.names)
+        if self.tracker:
+            self.tracker.settings = settings
+        if settings.mount != before.mount:
+            self.offsets.remodel(MountModel(settings.mount.delay_s, settings.mount.lag_s))
+            self.controller.rebase()
+        if settings.optics != before.optics:
+            self.controller.forget_frame()
+        if settings.optics.arcsec_per_px != before.optics.arcsec_per_px:
+            self.controller.response = ResponseEstimate(trusted=not self._mount_follows)
+        if (missing := missing_calibration(settings.optics)) and self.steering.mode in (
+            Mode.GUIDE,
+            Mode.HOLD,
+            Mode.SCAN,
+        ):
+            self.steering.disarm(missing)
+
+    def pointing_deg(self, look: Look | None, now_s: float) -> tuple[float, float] | None:
+        """Azimuth and elevation: the prediction's, which is exact for any time, else the station's."""
+        return (look.azimuth_deg, look.elevation_deg) if look else self.station.pointing_at(now_s)

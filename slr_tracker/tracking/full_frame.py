@@ -1,0 +1,224 @@
+"""Bring the table up to date with a frame: its target alone, from a small window, or all of it."""
+
+import math
+import statistics
+from collections import deque
+
+import numpy as np
+
+from slr_tracker.detection.blobs import BLOB, Octave, binned, excess_noise, filter_octaves, find_blobs
+from slr_tracker.detection.classifier import Network, sweep
+from slr_tracker.detection.imaging.sensor import SensorModel
+from slr_tracker.detection.imaging.tiles import Window, window_around
+from slr_tracker.detection.spot import NARROWEST_PX, USUAL_WIDTH_PX, WIDEST_PX, centroid, width_across
+from slr_tracker.tracking.appearance import Appearances
+from slr_tracker.tracking.explain import explain, remember
+from slr_tracker.tracking.faint_search import FaintSearch
+from slr_tracker.tracking.likelihood import BLOB_SNR
+from slr_tracker.tracking.star_field import StarField
+from slr_tracker.tracking.table import TrackTable, as_blobs
+from slr_tracker.tracking.track import GHOST_SHARE, Circumstances, Explanation, moved_px
+from slr_tracker.tracking.update import advance
+from slr_tracker.tracking.view import View
+
+_SURROUNDINGS_PX = 640
+"""While there is a target, a larger frame is searched only this far around it, so that the next frame never waits."""
+_SLOW_ARCSEC_S, _SLOW_WIDTHS_PER_FRAME, _SLOW_PX_S = 10.0, 0.4, 8.0
+"""The mount follows our satellite's orbit, so that is slow: on the sky or, while the scale is unknown, in pixels."""
+_DRIFT_SHARES = 0.15, 0.6
+"""Of the stars' speed: what is always slow, and what never is."""
+_USUAL_DUTY = 0.7
+"""The share of the time that a camera exposes, if it does not say."""
+_SHAKE_DOUBT = 0.15
+_SPOT_APPEARANCE = 1.0
+_SPARED_WIDTHS = 7.0
+
+
+class FullFrameDetector:
+    def __init__(self, shape: tuple[int, ...], network: Network, sensor: SensorModel) -> None:
+        self._shape, self._network, self.sensor = shape, network, sensor
+        self.width_px: float | None = None
+        """That of this camera's spots, once one has shown it."""
+        self.saturated, self._star_width_px = False, 0.0
+        self._excess, self._clutter, self._turn = 1.0, 1e-4, 0
+        self._widths_px: deque[float] = deque(maxlen=25)
+        self._octaves: list[Octave] = []
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the sky, but not the camera."""
+        self.table, self.field, self._appearances = TrackTable(), StarField(), Appearances(self._network, self.sensor)
+        self.window = window_around(self._shape, 0, 0, max(self._shape))
+        self.time_s, self._mount_px = -math.inf, 0j
+        self._faint: FaintSearch | None = None
+
+    def circumstances(self, view: View) -> Circumstances:
+        field, slow_widths_s = self.field, _SLOW_WIDTHS_PER_FRAME / view.interval_s
+        slow_px_s = min(slow_widths_s * USUAL_WIDTH_PX, _SLOW_PX_S)
+        slow_px_s = _SLOW_ARCSEC_S / view.arcsec_per_px if view.arcsec_per_px else slow_px_s
+        drift_px_s, since_s = field.drift_px_s or 0j, min(view.time_s - self.time_s, 1e6)
+        if field.drift_px_s is not None:
+            always_px_s, never_px_s = (share * abs(drift_px_s) for share in _DRIFT_SHARES)
+            slow_px_s = max(min(slow_px_s, never_px_s), always_px_s * field.is_sure)
+        return Circumstances(
+            float(view.time_s),
+            float(view.interval_s),
+            float(view.exposure_s or _USUAL_DUTY * view.interval_s),
+            complex(view.mount_px - field.jumps_px - (0 if since_s else field.shake_px)),
+            float(view.mount_sigma_px**2 + (0 if since_s else _SHAKE_DOUBT * abs(field.shake_px)) ** 2),
+            float(view.untried_px),
+            field.gone_px + drift_px_s * since_s,
+            field.step_px2,
+            drift_px_s,
+            slow_px_s,
+            0.0 if view.arcsec_per_px or drift_px_s else min(slow_widths_s, _SLOW_PX_S / 4),
+            self._star_width_px,
+            self.sensor.bad_pixels,
+            self.sensor.lasting_noise,
+            self._clutter,
+            self._excess,
+        )
+
+    def follow(self, view: View, target: np.ndarray, blind: bool = False) -> None:
+        """Update one row. With `blind`, as if the frame showed nothing."""
+        now, track = self.circumstances(view), target[0]
+        place_px, width_px = track["place_px"] + moved_px(track, now), track["width_px"]
+        window = window_around(self._shape, place_px.real, place_px.imag, 16 * math.ceil(3.5 + 0.8 * width_px))
+        if blind:
+            image = np.zeros((0, 0), np.float32)
+        else:
+            image = self.sensor.scenery.remove(self.sensor.clean(view.pixels, window, width_px).image, window)
+        advance(target, image, image, _corner_px(window), now, self.table.footprints(now))
+
+    def add(self, view: View, target_id: int, ignored: list[int], coast_s: float, sweeping: float | None) -> None:
+        """`ignored` are tracks that are no stars. With `sweeping`, the network proposes blobs with that score too."""
+        table, target = self.table, self.table.find(target_id)
+        self._choose_window(target)
+        cleaned, corner_px = self.sensor.clean(view.pixels, self.window), _corner_px(self.window)
+        self.saturated, image = cleaned.saturated, cleaned.image
+        if not self.saturated:
+            octaves = filter_octaves(image)
+            self._excess += (excess_noise(octaves, self._octaves) - self._excess) * (0.25 if self._octaves else 1)
+            self._octaves = octaves
+            blobs = find_blobs(octaves, BLOB_SNR, min(64 + image.size // 800, 1500), self._excess)
+            self._follow_stars(view, blobs, [target_id, *ignored])
+        if self.saturated or self.field.has_jumped:
+            if len(target):
+                self.follow(view, target, blind=True)
+            return
+        self._clutter, self.time_s, self._mount_px = (len(blobs) + 2) / image.size, view.time_s, view.mount_px
+        now = self.circumstances(view)
+        if self.field.is_new:
+            since_s = table.tracks["time_s"] - table.tracks["anchor_s"]
+            table.tracks["anchor_stars_px"] = table.tracks["stars_px"] - now.drift_px_s * since_s
+        if len(target) and target["time_s"][0] < view.time_s:
+            self.follow(view, target)
+        elif len(target):
+            target["mount_px"], target["stars_px"] = view.mount_px - self.field.jumps_px, now.stars_px
+        sources = table.footprints(now)
+        resting = len(target) and target["visible"][0]
+        needed = not resting or table.tracks["faint"].any()
+        bare = self.sensor.scenery.remove(image, self.window) if needed else image
+        advance(table.tracks, image, bare, corner_px, now, sources)
+        remember(table.tracks, now)
+        spared = None
+        if len(target):
+            spared = _spared(self._shape, target["place_px"][0], target["width_px"][0])
+        if sweeping:
+            blobs = np.concatenate([blobs, self._swept(image, sweeping)])
+        blobs["place_px"] += corner_px
+        table.take_up(blobs, now)
+
+        width_px = max(self.width_px or USUAL_WIDTH_PX, 1.0)
+        if resting or (self._faint and not 0.7 < self._faint.stack.width_px / width_px < 1.4):
+            self._faint = None
+        if not resting:
+            self._faint = self._faint or FaintSearch(corner_px, width_px, self.sensor)
+            halved = octaves[1] if bare is image else filter_octaves(binned(bare), 1)[0]
+            self._faint.take_up(self._faint.add(image, halved, now, sources), table, self._appearances)
+        explain(table.tracks, now)
+        self._appearances.update(table.tracks, image, corner_px, sources, target_id)
+        explain(table.tracks, now)
+        table.prune(now, coast_s, target_id)
+        self._learn_width(image, corner_px)
+        bad = self.sensor.learn(cleaned, self.window, spared, self.width_px)
+        if self._faint:
+            self._faint.correct_pixels(bad)
+
+    def claim(self, track: np.void) -> None:
+        """This is the target: what the sensor's model has learnt of its light is no scenery."""
+        self.sensor.disown(_spared(self._shape, track["place_px"], track["width_px"]))
+
+    def _choose_window(self, target: np.ndarray) -> None:
+        window = window_around(self._shape, 0, 0, max(self._shape))
+        if len(target) and math.prod(self._shape) > 1.5 * _SURROUNDINGS_PX**2:
+            place_px = target["place_px"][0]
+            centred = window_around(self._shape, place_px.real, place_px.imag, _SURROUNDINGS_PX)
+            near = self.window != window and abs(_corner_px(centred) - _corner_px(self.window)) < _SURROUNDINGS_PX / 4
+            window = self.window if near else centred
+        if window != self.window:
+            self.window, self._faint = window, None
+
+    def _follow_stars(self, view: View, blobs: np.ndarray, ignored: list[int]) -> None:
+        """What stands still on the sensor votes only if the network has called it a spot: it could be text."""
+        tracks, (rows, columns) = self.table.tracks, self.window
+        spot, slow = tracks["appearance"] > _SPOT_APPEARANCE, tracks["explanations"][:, Explanation.SATELLITE] > -1
+        spot &= (tracks["smoothness"] > _SPOT_APPEARANCE) & (
+            tracks["snr"] > GHOST_SHARE * tracks["snr"][spot & slow].max(initial=0)
+        )
+        voting = (tracks["seen_s"] == self.time_s) & (tracks["snr"] > BLOB_SNR - 1)
+        voting &= spot | ~slow | (tracks["frames"] < 3)
+        for track_id in ignored:
+            voting &= tracks["id"] != track_id
+        before = as_blobs(tracks.compress(voting))[:100]
+        before["place_px"] -= _corner_px(self.window)
+        apart_px = np.abs(before["place_px"][:, None] - blobs["place_px"][:200]).min(axis=1, initial=math.inf)
+        vouched = spot[np.searchsorted(tracks["id"], before["id"])]
+        self.field.update(
+            before.compress(vouched | (apart_px > 0.6 * before["width_px"])),
+            blobs,
+            complex(self._mount_px - view.mount_px),
+            min(view.time_s - self.time_s, 1e6),
+            complex(columns.stop - columns.start, rows.stop - rows.start),
+            view.star_drift_px_s,
+            self.circumstances(view).slowest_px_s * view.interval_s + 1,
+            view.untried_px,
+        )
+
+    def _swept(self, image: np.ndarray, min_score: float) -> np.ndarray:
+        width_px, found = self.width_px or USUAL_WIDTH_PX, {}
+        for start_px in sweep(self._network, image, min_score).tolist():
+            place_px, snr, _ = centroid(image, 0.0, start_px, width_px)
+            if 0.7 * BLOB_SNR < snr < BLOB_SNR:
+                found[np.round(place_px / 2)] = 0, place_px, snr, width_px, 0, width_px
+        return np.array(list(found.values()), BLOB)
+
+    def _learn_width(self, image: np.ndarray, corner_px: complex) -> None:
+        """From the stars or, with none, from whatever looks like a spot. Faint ones have no shape to speak of."""
+        tracks, width_px = self.table.tracks, self.width_px or USUAL_WIDTH_PX
+        clear = (tracks["seen_s"] == self.time_s) & (tracks["snr"] > 7) & (tracks["frames"] > 1)
+        # The brightest may be saturated.
+        stars = clear & (tracks["explanations"].argmax(axis=1) == Explanation.STAR) & (tracks["snr"] < 300)
+        if stars.any() and not self._star_width_px:
+            self._widths_px.clear()
+        index = np.flatnonzero(
+            stars if self._star_width_px or stars.any() else clear & (tracks["appearance"] > _SPOT_APPEARANCE)
+        )
+        if not len(index):
+            return
+        self._turn += 1
+        track = tracks[index[self._turn % len(index)]]
+        if abs(track["trail_px"]) > 2 * width_px:
+            self._widths_px.append(width_across(image, track["place_px"] - corner_px, track["trail_px"], width_px))
+        else:
+            self._widths_px.append(float(track["width_px"]))
+        self.width_px = min(max(statistics.median(self._widths_px), NARROWEST_PX), WIDEST_PX)
+        self._star_width_px = self.width_px * bool(stars.any() or self._star_width_px)
+
+
+def _corner_px(window: Window) -> complex:
+    return complex(window[1].start, window[0].start)
+
+
+def _spared(shape: tuple[int, ...], place_px: complex, width_px: float) -> Window:
+    return window_around(shape, place_px.real, place_px.imag, 2 * math.ceil(_SPARED_WIDTHS * width_px / 2) + 1)

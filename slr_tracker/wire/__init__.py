@@ -1,0 +1,1 @@
+"""What crosses a socket: the formats of messages, reports and frames, and ZeroMQ's two ends."""

@@ -1,0 +1,60 @@
+"""A ZeroMQ subscription that never blocks and never stays dead."""
+
+import time
+
+import zmq
+from pydantic import ValidationError
+
+from slr_tracker.errors import Refusal
+from slr_tracker.wire.curve import Keys
+
+_RENEW_AFTER_S = 30.0
+
+
+class Subscriber:
+    def __init__(self, address: str, key: str, largest_bytes: int, backlog: int, keys: Keys | None = None) -> None:
+        """`key` names the address in a refusal."""
+        self._address, self._key, self._largest_bytes, self._backlog = address, key, largest_bytes, backlog
+        self._keys = keys
+        self._connect()
+
+    def _connect(self) -> None:
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
+        self._socket.set(zmq.LINGER, 0)
+        self._socket.set(zmq.RCVHWM, self._backlog)
+        self._socket.set(zmq.MAXMSGSIZE, self._largest_bytes)
+        self._socket.subscribe(b"")
+        if self._keys:
+            self._keys.call_with(self._socket)
+        self._heard_s = time.monotonic()
+        try:
+            self._socket.connect(self._address)
+        except zmq.ZMQError as error:
+            raise Refusal(f"{self._key}: cannot connect to {self._address}: {zmq.strerror(error.errno or 0)}") from None
+
+    def socket(self) -> zmq.Socket[bytes]:
+        """ZeroMQ gives up on a peer for good after one oversized message, so a long silence makes a new socket."""
+        if time.monotonic() - self._heard_s > _RENEW_AFTER_S:
+            self.close()
+            self._connect()
+        return self._socket
+
+    @property
+    def has_more(self) -> bool:
+        return bool(int(self._socket.get(zmq.EVENTS)) & zmq.POLLIN)
+
+    def drain(self, most: int | None = None) -> list[list[memoryview]]:
+        """The waiting messages, oldest first, each as its parts."""
+        messages: list[list[memoryview]] = []
+        while len(messages) < (most or 4 * self._backlog) and self.has_more:
+            messages.append([part.buffer for part in self._socket.recv_multipart(copy=False)])
+            self._heard_s = time.monotonic()
+        return messages
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    return ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))

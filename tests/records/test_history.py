@@ -1,0 +1,80 @@
+import re
+import sqlite3
+from contextlib import closing
+from datetime import date
+
+import pytest
+
+from slr_tracker.config.settings import Settings, merged
+from slr_tracker.errors import Refusal
+from slr_tracker.messages import InhibitReason, Message, Mode, Reason, State, Target
+from slr_tracker.records.history import History
+from slr_tracker.records.history_reader import LATEST_NS, MESSAGE_COLUMNS, HistoryReader
+from slr_tracker.records.report import newest_night, report_night, report_pass
+from slr_tracker.records.telemetry import Sent
+from slr_tracker.simulation.closed_loop import START_NS
+from tests.support import spot
+
+NAME = "<script>alert(1)</script>"
+
+
+def sent(n, rng, pass_id=1, locked=True):
+    """Ten frames a second."""
+    time_ns, target = START_NS + n * 10**8, Target(10, 20, 0.1, 12.0, 0.9) if locked else None
+    state, inhibit = (State.LOCKED, None) if locked else (State.SEARCHING, InhibitReason(Reason.NO_TARGET, ""))
+    told = NAME, n, time_ns, target, 10 + 20j, 3 - 4j, (5, 0, -2.5)
+    message = Message("run", n, time_ns, time_ns, state, Mode.GUIDE, inhibit, pass_id, *told)
+    return Sent(message, 2.0, 0.5 if locked else None, spot((33, 33), 16, 16, 12, rng) if locked else None)
+
+
+@pytest.fixture
+def reader(tmp_path, rng):
+    with closing(History(tmp_path)) as history:
+        for n in range(250):
+            history.add(sent(n, rng, 1 + (n >= 200), locked=50 <= n < 200))
+        history.note_settings(merged(Settings(), {"tracking": {"coast_s": 2}}), "Ada")
+    history._thread.join()
+    return HistoryReader(tmp_path)
+
+
+def test_a_pass_is_summed_up(reader):
+    second, first = reader.passes()
+    figures = "frames", "time_to_lock_s", "locked_share", "error_rms_arcsec"
+    assert [first[name] for name in figures] == [200, 5.0, 0.75, 0.5]
+    assert [second[name] for name in figures] == [50, None, 0, None]
+    opened = reader.one_pass(first["id"])
+    assert opened["series"]["snr"][-1] == 12 and opened["series"]["time_bias_ms"][-1] == -2.5
+    assert [event["kind"] for event in opened["events"]] == ["lock"]
+    assert reader.passes(before=second["id"]) == [first]
+    (change,) = reader.setting_changes()
+    assert [change[name] for name in ("key", "old", "new", "who")] == ["tracking.coast_s", 5, 2, "Ada"]
+
+
+def test_pages_of_messages_miss_and_repeat_none(reader):
+    frames, after = [], (0, 0)
+    while after:
+        rows, after = reader.messages(START_NS + 10**9, LATEST_NS, 1, after, 64)
+        frames += [row["frame"] for row in rows]
+    assert frames == list(range(10, 200)) and tuple(rows[0]) == MESSAGE_COLUMNS
+
+
+def test_reports_stand_alone_and_keep_names_as_text(reader):
+    assert newest_night(reader, 15.0) == date(2026, 3, 14) and newest_night(reader, 120.0) == date(2026, 3, 14)
+    assert "No frames came" in report_night(reader, date(2026, 3, 15), 15.0)
+    for page in (report_pass(reader, 1), report_night(reader, date(2026, 3, 14), 15.0)):
+        assert all(part in page for part in ("5.0 s", "75%", "0.50″", "-2.5 ms", "<svg", "data:image/png"))
+        assert "&lt;script&gt;" in page and "<script" not in page and not re.search('(src|href)="(?!data:|#)', page)
+
+
+def test_old_messages_go_only_if_asked_and_their_pass_stays(reader, tmp_path, rng):
+    for days, left in ((None, 250), (1, 0)):
+        History(tmp_path, days).close()
+        assert len(reader.messages(0, LATEST_NS, None, (0, 0), 1000)[0]) == left
+    assert reader.one_pass(1)["frames"] == 200
+
+
+def test_a_newer_history_is_left_alone(reader, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "history.sqlite")) as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(Refusal, match="newer slr-tracker"):
+        History(tmp_path)

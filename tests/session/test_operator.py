@@ -1,0 +1,151 @@
+from dataclasses import replace
+
+import pytest
+
+from slr_tracker.errors import Refusal
+from slr_tracker.guidance.scan import ScanPattern
+from slr_tracker.session import commands
+from slr_tracker.simulation.mount import SimulatedMount
+from slr_tracker.simulation.station import plain_scene
+from tests.support import SCALE, closed_loop, do, ephemeris, largest_step, report_always, rms
+
+
+def reasons(moments):
+    return {moment.message.inhibit and moment.message.inhibit.reason for moment in moments}
+
+
+def test_it_starts_disarmed_and_still_tells_the_error():
+    last = closed_loop(armed=False).run(1)[-1].message.as_dict()
+    assert (last["mode"], last["valid"], last["reason"]) == ("watch", False, "disarmed")
+    assert abs(SCALE.to_sky(complex(*last["error_px"].values())) - (6 - 4j)) < 1
+
+
+@pytest.mark.parametrize("missing", ["aim_px", "arcsec_per_px"])
+def test_without_a_calibration_arming_is_refused(missing):
+    loop = closed_loop(optics={missing: None})
+    last = loop.run(1)[-1].message.as_dict()
+    assert last["reason"] == "uncalibrated" and missing in last["detail"] and last["error_px"]
+    with pytest.raises(Refusal, match=missing):
+        do(loop, commands.arm)
+
+
+def test_disarming_and_arming_never_make_the_mount_jump():
+    loop = closed_loop(lambda time_s: 12 + 1.5j * time_s, guidance={"max_rate_arcsec_s": 20})
+    moments = loop.run(5)
+    do(loop, commands.disarm)
+    moments += (idle := loop.run(8))
+    do(loop, commands.arm)
+    moments += loop.run(3)
+    assert reasons(idle) == {"disarmed"} and largest_step(moments) <= 1.001 and rms(moments[-10:]) < 0.4
+
+
+def test_nudge_hold_and_zero_act_in_the_next_message():
+    loop = closed_loop()
+    held = loop.run(4)[-1].message.offset_arcsec
+    do(loop, commands.nudge, step_arcsec=3j)
+    moments = loop.run(3)
+    assert moments[0].message.offset_arcsec == pytest.approx(held + 3j)
+    assert moments[-1].error_arcsec == pytest.approx(-3j, abs=0.3)
+    do(loop, commands.hold)
+    assert reasons(loop.run(1)) == {"held"}
+    do(loop, commands.zero)
+    moments = loop.run(2)
+    assert moments[0].message.valid and loop.station.mount.goal_arcsec == 0 and moments[-1].message.mode == "hold"
+    do(loop, commands.resume)
+    assert rms(loop.run(2)[-10:]) < 0.3
+
+
+def paddle(time_s):
+    return 14j * min(max(time_s - 6, 0) / 0.5, 1)
+
+
+@pytest.mark.parametrize("keep_as_trim", [False, True])
+def test_a_paddle_move_in_mid_pass_holds_until_the_operator_decides(keep_as_trim):
+    loop = closed_loop(station={"address": "tcp://127.0.0.1:1"})
+    loop.station.paddle = paddle
+    report_always(loop, applied_arcsec=loop.station.mount.position_arcsec, manual_arcsec=paddle)
+    before = loop.run(6)[-1].message.offset_arcsec
+    held = loop.run(3)[1:]
+    assert reasons(held) == {"paddle"} and loop.station.mount.goal_arcsec == pytest.approx(before, abs=0.2)
+    do(loop, commands.resume, keep_as_trim=keep_as_trim)
+    after = loop.run(3)
+    assert after[-1].error_arcsec == pytest.approx(-14j * keep_as_trim, abs=0.4) and reasons(after[1:]) == {None}
+    assert bool(loop.pipeline.unsaved) == keep_as_trim
+
+
+@pytest.mark.parametrize("duration_s", [0.01, 0.5])
+def test_without_reports_a_large_step_is_not_fought(duration_s):
+    loop = closed_loop()
+    loop.station.paddle = lambda time_s: 25 * min(max(time_s - 6, 0) / duration_s, 1)
+    before = loop.run(6)[-1].message.offset_arcsec
+    last = loop.run(3)[-1].message
+    assert (last.mode, last.inhibit.reason) == ("hold", "step")
+    assert abs(loop.station.mount.goal_arcsec - before) < 8
+
+
+def test_inhibit_and_silence_stop_the_steering_at_once():
+    loop = closed_loop(station={"address": "tcp://127.0.0.1:1", "silence_s": 0.5})
+    assert reasons(loop.run(1)) == {"inhibited"}
+    report_always(loop, inhibit=lambda time_s: 3 < time_s < 4)
+    assert all(m.message.valid != (3 < m.time_s < 4) for m in loop.run(4))
+    loop.before_message = lambda: None
+    assert reasons(loop.run(2)[10:]) == {"inhibited"}
+
+
+def test_it_disarms_when_applied_and_commanded_part_ways():
+    loop = closed_loop(lambda time_s: 5 + 2j * time_s, station={"address": "tcp://127.0.0.1:1"})
+    report_always(loop, applied_arcsec=loop.station.mount.position_arcsec)
+    assert loop.run(5)[-1].message.valid
+    loop.station.mount.order = lambda time_s, offset: None
+    assert reasons(loop.run(4)[-1:]) == {"not-following"}
+
+
+def test_steering_begins_from_the_offset_that_the_station_reports():
+    loop = closed_loop(lambda time_s: 42, station={"address": "tcp://127.0.0.1:1"})
+    loop.station.mount = SimulatedMount(loop.station.mount._drive, 40 + 0j)
+    loop.run(1)
+    report_always(loop, applied_arcsec=loop.station.mount.position_arcsec)
+    moments = loop.run(4)
+    assert all(abs(m.message.offset_arcsec - 41) < 2 for m in moments) and rms(moments[-10:]) < 0.5
+
+
+def test_a_slew_or_another_target_ends_the_pass():
+    loop = closed_loop(station={"address": "tcp://127.0.0.1:1"})
+    report_always(loop, tracking=lambda t: not 3 < t < 4, target_id=lambda t: "ajisai" if t < 7 else "lares")
+    moments = loop.run(7.2)
+    first, slewing, second, third = (next(m.message for m in moments if m.time_s > t) for t in (2.9, 3.8, 6.9, 7))
+    assert (slewing.inhibit.reason, slewing.offset_arcsec) == ("slewing", 0)
+    assert first.valid and second.valid and second.pass_id == first.pass_id + 1
+    assert (third.pass_id, third.target_id, third.state, third.offset_arcsec) == (
+        second.pass_id + 1,
+        "lares",
+        "searching",
+        0,
+    )
+
+
+def test_a_scan_stops_on_the_satellite_and_guides():
+    loop = closed_loop(lambda time_s: 20 + 130j, guidance={"point_ahead": False})
+    do(loop, commands.begin_pass, target_id="lageos1", prediction=ephemeris("lageos1", 8820, 5.9e6, aside_deg=20))
+    track = loop.pipeline.passes.look(loop.now_ns).rate_arcsec_s
+    loop.station.disturbance = lambda time_s: 130 * track / abs(track)
+    assert loop.run(1)[-1].message.state == "searching"
+    do(loop, commands.scan, pattern=ScanPattern(180, 60, 60, 0.5))
+    moments = loop.run(10)
+    assert moments[-1].message.mode == "guide" and rms(moments[-10:]) < 0.5
+
+
+@pytest.mark.parametrize("echoes_at", [None, -30 + 15j])
+def test_a_scan_is_bounded_and_stops_on_echoes_or_returns(echoes_at):
+    loop = closed_loop(scene=replace(plain_scene(shape=(64, 64)), satellites=()), optics={"aim_px": (30, 30)})
+    mount = loop.station.mount
+    report_always(loop, returns=lambda t: echoes_at is not None and abs(mount.position_arcsec(t) - echoes_at) < 1)
+    loop.run(0.3)
+    do(loop, commands.scan, pattern=ScanPattern(45, 15, 15, 0.1))
+    moments = loop.run(14)
+    offsets = [moment.message.offset_arcsec for moment in moments]
+    assert max(abs(o.real) for o in offsets) == pytest.approx(45) and max(
+        abs(o.imag) for o in offsets
+    ) == pytest.approx(15)
+    assert mount.goal_arcsec == pytest.approx(echoes_at or 0, abs=1)
+    assert reasons(moments[-1:]) == {"echoes" if echoes_at else "no-target"}
