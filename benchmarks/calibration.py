@@ -7,11 +7,11 @@ from scipy.optimize import minimize
 
 from benchmarks.passes import INTERVAL_S, shots
 from slr_tracker.cli.bench.table import table
-from slr_tracker.config.settings import Settings
 from slr_tracker.detection.classifier import Classification
 from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.messages import Frame
-from slr_tracker.session.loading import build_pipeline
+from slr_tracker.session.entry import Entry
+from slr_tracker.session.session import Session
 from slr_tracker.simulation.chance import log_uniform
 from slr_tracker.simulation.closed_loop import START_NS
 from slr_tracker.simulation.variety import random_pass
@@ -25,12 +25,11 @@ def looks(network: OnnxNetwork, seed: int) -> list[tuple[float, bool]]:
     """The newest logit of each real, slow track, and whether that is the satellite."""
     rng, found = np.random.default_rng([seed, 3000]), {}
     scene = random_pass(rng, SHAPE, log_uniform(rng, 3, 100), INTERVAL_S, FRAMES)
-    pipeline = build_pipeline(Settings(), network, mount_follows=False)
+    session = Session(mount_follows=False, network=network)
     for number, (pixels, truth) in enumerate(shots(scene, rng, FRAMES)):
         now_ns = START_NS + round(number * INTERVAL_S * 1e9)
-        pipeline.step(Frame(pixels, number, now_ns, now_ns), now_ns)
-        pipeline.catch_up()
-        for track in pipeline.tracker.full_frame.table.tracks:
+        session.answer(Entry.of(Frame(pixels, number, now_ns, now_ns), now_ns))
+        for track in session.pipeline.tracker.full_frame.table.tracks:
             slow = track["explanations"][Explanation.SATELLITE] > -0.1 and track["explanations"][Explanation.STAR] < -5
             if slow and track["score"] > 0 and track["classified"] == track["frames"]:
                 logit = appearance.spot_logit(

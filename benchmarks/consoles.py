@@ -1,6 +1,5 @@
 """What five consoles, one of them stalled, and a recording cost the loop; and how soon a stop takes effect."""
 
-import json
 import multiprocessing
 import shutil
 import signal
@@ -44,14 +43,14 @@ def load() -> None:
             if loaded:
                 consoles.start()
                 rig.film(25, 2)
-                rig.call("POST", "/api/v1/recording/start")
+                rig.call("POST", "/recording/start")
             filmed = rig.film(25, 10)
             latencies_s[loaded] += filmed.latencies_s["locked"]
             missed[loaded] += filmed.frames - filmed.answered
             if loaded:
-                assert json.loads(rig.call("GET", "/api/v1/status"))["recording"]["writing"] and consoles.is_alive()
+                assert rig.call("GET", "/status")[1]["recording"]["writing"] and consoles.is_alive()
                 consoles.kill()
-                rig.call("POST", "/api/v1/recording/stop")
+                rig.call("POST", "/recording/stop")
                 rig.film(25, 3)
     rows = [
         (name, spread_ms(latencies_s[on]), missed[on])
@@ -82,7 +81,7 @@ def stops() -> None:
         times_s = []
         with ThreadPoolExecutor(1) as listener:
             for _ in range(20):
-                rig.call("POST", "/api/v1/guidance/arm")
+                rig.call("POST", "/guidance/arm")
                 heard_s(mode="guide")
                 hearing = listener.submit(heard_s, mode="watch")
                 page.click("#disarm")
@@ -105,7 +104,8 @@ def stops() -> None:
             print(f"After {stop.name} the loop is back in {time.time() - began_s:.1f} s")
         filming.result()
         began_s = time.time()
-        rig.stop()
+        rig.process.terminate()
+        rig.process.wait()
         print(f"SIGTERM ends the daemon in {time.time() - began_s:.2f} s")
 
 

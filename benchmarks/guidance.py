@@ -1,4 +1,4 @@
-"""Pointing error of the whole pipeline in closed loop, beside a PI law tuned afterwards for each case.
+"""Pointing error of the whole session in closed loop, beside a PI law tuned afterwards for each case.
 
 The PI law gets the same mount and disturbance, and centroids at the theoretical limit with no misses.
 """
@@ -14,13 +14,11 @@ import numpy as np
 from matplotlib import pyplot
 
 from slr_tracker.cli.bench.table import table
-from slr_tracker.config.settings import validate
 from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.detection.spot import centroid_error_px
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.messages import Mode
-from slr_tracker.session import commands
-from slr_tracker.session.loading import build_pipeline
+from slr_tracker.session.session import Session
 from slr_tracker.simulation.closed_loop import ClosedLoop
 from slr_tracker.simulation.mount import Disturbance, Drive, SimulatedMount, random_disturbance
 from slr_tracker.simulation.sky import Stars
@@ -99,12 +97,9 @@ def ours(case: Case, seed: int, network: OnnxNetwork) -> tuple[np.ndarray, Close
     disturbance, rng = case.disturbance(np.random.default_rng(seed)), np.random.default_rng([seed, 1])
     stars = Stars(drift_px_s=(4 * min(case.rate_hz, 20), 2 * min(case.rate_hz, 20)))
     scene = replace(plain_scene(case.snr, (96, 112), _exposure_s(case)), seeing_px=SEEING_PX, stars=stars)
-    settings = validate({"optics": {"aim_px": (AIM_PX.real, AIM_PX.imag), "arcsec_per_px": SCALE.matrix}})
-    pipeline = build_pipeline(settings, network, mount_follows=True)
-    commands.arm_at_start(pipeline)
-    loop = ClosedLoop(
-        pipeline, SimulatedStation(scene, AIM_PX, SCALE, disturbance, SimulatedMount(case.drive), rng), 1 / case.rate_hz
-    )
+    station = SimulatedStation(scene, AIM_PX, SCALE, disturbance, SimulatedMount(case.drive), rng)
+    session = Session({"optics": station.optics, "guidance": {"start_armed": True}}, network=network)
+    loop = ClosedLoop(session, station, 1 / case.rate_hz)
     loop.is_lost = lambda frame: rng.random() < case.lost_share
     loop.run(case.duration_s)
     return _errors(case, disturbance, loop.station.mount), loop
@@ -155,7 +150,7 @@ def main() -> None:
         if arguments.only in name:
             runs = [(*ours(case, seed, network), tuned(case, seed)) for seed in range(1, arguments.seeds + 1)]
             own, peer = (np.array([_rms(run[n]) for run in runs]) for n in (0, 2))
-            guiding = sum(run[1].pipeline.steering.mode is Mode.GUIDE for run in runs)
+            guiding = sum(run[1].session.message.mode is Mode.GUIDE for run in runs)
             rows.append(
                 (name, own.mean(), peer.mean(), np.mean(own / peer), np.max(own / peer), f"{guiding}/{len(runs)}")
             )

@@ -41,9 +41,9 @@ def main() -> None:
             f"detections?start={late}",
             "detections?pass=900",
         )
-        rows = [(f"`{path}`", spread_ms(times_of(partial(rig.call, "GET", f"/api/v1/{path}"), 20))) for path in paths]
+        rows = [(f"`{path}`", spread_ms(times_of(partial(rig.call, "GET", f"/{path}"), 20))) for path in paths]
         size_gb = (rig.folder / "state/history.sqlite").stat().st_size / 1e9
-        print(rig.call("GET", "/api/v1/passes?limit=1").decode())
+        print(rig.call("GET", "/passes?limit=1")[1])
     print(table(("Call", "ms (median / 99th percentile)"), rows), f"\n\nThe file has {size_gb:.1f} GB.")
 
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from slr_tracker.config.settings import Settings
-from slr_tracker.detection.classifier import Network
+from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.messages import Frame
-from slr_tracker.session.loading import build_pipeline
+from slr_tracker.session.entry import Entry
+from slr_tracker.session.session import Session
 from slr_tracker.simulation.closed_loop import START_NS
 from slr_tracker.simulation.scene import Renderer, Scene, Truth
 
@@ -27,14 +28,13 @@ class Result(NamedTuple):
     """Frames in which it is placed over 5 px from the truth, or where there is none."""
 
 
-def ours(network: Network, settings: Settings | None = None) -> Follower:
-    pipeline, count = build_pipeline(settings or Settings(), network, mount_follows=False), iter(range(10**9))
+def ours(network: OnnxNetwork, settings: Settings | None = None) -> Follower:
+    session, count = Session(settings, mount_follows=False, network=network), iter(range(10**9))
 
     def follow(pixels: np.ndarray) -> Place | None:
         number = next(count)
         now_ns = START_NS + round(number * INTERVAL_S * 1e9)
-        target = pipeline.step(Frame(pixels, number, now_ns, now_ns), now_ns).target
-        pipeline.catch_up()
+        target = session.answer(Entry.of(Frame(pixels, number, now_ns, now_ns), now_ns)).target
         return target and (target.x, target.y)
 
     return follow

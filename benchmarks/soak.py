@@ -13,7 +13,7 @@ from websockets.sync.client import connect
 from slr_tracker.cli.bench.rig import Rig
 from slr_tracker.cli.bench.table import spread_ms, table
 
-_PATHS = ("/health", "/metrics", *(f"/api/v1/{path}" for path in ("status", "detections/latest", "passes", "passes/1")))
+_PATHS = ("/health", "/metrics", *(f"/{path}" for path in ("status", "detections/latest", "passes", "passes/1")))
 
 
 def pester(rig: Rig, stop: threading.Event) -> None:
@@ -46,7 +46,7 @@ def main() -> None:
             latencies_s, errors_px, sizes_mb, files, frames, answered, worked_s = [], [], [], [], 0, 0, rig.worked_s()
             for minute in range(first, first + per_row):
                 if minute % 5 == 0 and not arguments.clear:
-                    rig.call("POST", "/api/v1/pass", {"target_id": f"satellite {minute}"})
+                    rig.call("POST", "/pass", {"target_id": f"satellite {minute}"})
                 cloud = minute % 2 and not arguments.clear
                 for rig.clear_share, duration_s in (
                     (1, 25),
@@ -75,7 +75,7 @@ def main() -> None:
             )
             print(time.strftime("%X"), *rows[-1], flush=True)
         stop.set()
-        print(rig.call("GET", "/api/v1/status").decode())
+        print(rig.call("GET", "/status")[1])
     print(
         table(
             ("Minute", "Most MB", "Most open files", "Locked latency, ms", "CPU ms a frame", "Answered", "Error, px"),

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from slr_tracker.config.settings import every_key
-from slr_tracker.wire.message import FIELDS, message_schema
+from slr_tracker.wire.message import message_schema
 
 DOCS = Path(__file__).parent
 _SETTINGS = """\
@@ -13,8 +13,8 @@ _SETTINGS = """\
 
 <!-- Made by `python -m docs.reference` from slr_tracker/config/settings.py. -->
 
-One TOML file. `slr-tracker init` writes a first one, and [`full-station.toml`](../examples/full-station.toml) is a
-larger example. Every key has a default. Relative paths count from the file's folder. Keys marked * cannot be changed
+One TOML file. `slr-tracker init` writes a first one, and [`service_config/`](../service_config) has one for each usual
+kind of station. Every key has a default. Relative paths count from the file's folder. Keys marked * cannot be changed
 over REST, and need a restart.
 
 | Key | Default | Meaning |
@@ -28,7 +28,8 @@ def reference() -> dict[str, str]:
         f"| {'' if field.default in (None, {}, ()) else f'`{json.dumps(field.default)}`'} | {field.description} |\n"
         for section, name, field in every_key()
     )
-    fields = "".join(f"| `{name}` | {meaning} |\n" for name, (_, meaning) in FIELDS.items())
+    described = message_schema()["properties"].items()
+    fields = "".join(f"| `{name}` | {' '.join(field['description'].split())} |\n" for name, field in described)
     table, messages = f"| Field | Meaning |\n| --- | --- |\n{fields}", (DOCS / "messages.md").read_text("utf-8")
     return {
         "settings.md": _SETTINGS + keys,

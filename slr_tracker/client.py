@@ -10,8 +10,7 @@ from typing import Any, Self
 import zmq
 
 from slr_tracker.errors import Refusal
-from slr_tracker.guidance.orbits.prediction import target_key
-from slr_tracker.messages import SCHEMA, parse_time
+from slr_tracker.messages import parse_time, target_key
 from slr_tracker.wire.curve import Keys
 
 
@@ -43,7 +42,7 @@ class Corrections:
             return None
         try:
             message = json.loads(self._socket.recv())
-            return message if message["schema"] == SCHEMA else None
+            return message if message["schema"] == 1 else None
         except (ValueError, KeyError, TypeError, RecursionError):
             return None
 

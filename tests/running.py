@@ -1,7 +1,6 @@
 """The real command and the real daemon, on loopback."""
 
 import functools
-import json
 import os
 import shutil
 import signal
@@ -9,26 +8,17 @@ import subprocess
 import sys
 import threading
 import time
-import urllib.error
-import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
-import tomlkit
-import zmq
-from astropy.io import fits
 
-from slr_tracker.cli.demo import free_port
-from slr_tracker.messages import iso_time
+from slr_tracker.simulation.loopback import COMMAND, LoopbackStation
 from slr_tracker.simulation.mount import Drive, SimulatedMount
 from slr_tracker.simulation.station import SimulatedStation, plain_scene
-from slr_tracker.sources.stream import encode_frame
 from tests.support import AIM_PX, OPTICS, SCALE
-
-COMMAND = [sys.executable, "-m", "slr_tracker"]
 
 
 def cli(*arguments, status=0):
@@ -104,84 +94,38 @@ def running(*command, **options):
         process.wait()
 
 
-class Rig:
+class Rig(LoopbackStation):
     """A camera and a mount in a thread, and a daemon between them."""
 
     def __init__(self, folder, error_arcsec=10 - 6j, to_folder=False, **sections):
-        self.folder, self.config, self.messages, self.process = folder, folder / "station.toml", [], None
-        self.port, frames, self.address = (
-            free_port(),
-            f"tcp://127.0.0.1:{free_port()}",
-            f"tcp://127.0.0.1:{free_port()}",
-        )
+        mount, rng = SimulatedMount(Drive()), np.random.default_rng(1)
         self.station = SimulatedStation(
-            plain_scene(30, (112, 144)),
-            AIM_PX,
-            SCALE,
-            lambda time_s: error_arcsec,
-            SimulatedMount(Drive()),
-            np.random.default_rng(1),
+            plain_scene(30, (112, 144)), AIM_PX, SCALE, lambda time_s: error_arcsec, mount, rng
         )
-        (folder / "frames").mkdir()
-        settings = {"source": {"kind": "folder", "path": "frames"} if to_folder else {"address": frames}}
-        settings |= {
-            "publisher": {"address": self.address},
-            "api": {"port": self.port},
-            "storage": {"directory": "state"},
-        }
-        self.config.write_text("# our station\n" + tomlkit.dumps(settings | {"optics": OPTICS} | sections))
-        self.headers, self.clear_share, self.alter = {}, 1.0, lambda *frame: [encode_frame(*frame)]
-        self.obeys, self.orders = True, []
-        self.extra, self.filming, self._stopping = [], True, threading.Event()
-        self._thread = threading.Thread(target=self._run, args=(None if to_folder else frames,))
+        super().__init__(folder, mount, to_folder, **{"optics": OPTICS} | sections)
+        self.messages, self.headers, self.clear_share, self.alter = [], {}, 1.0, super().encode
+        self.obeys, self.orders, self.extra, self.filming, self._stopping = True, [], [], True, threading.Event()
+        self._thread = threading.Thread(target=self._run)
         self._thread.start()
 
-    def _run(self, frames):
-        context = zmq.Context.instance()
-        with context.socket(zmq.PUB) as camera, context.socket(zmq.SUB) as mount:
-            if frames:
-                camera.bind(frames)
-            mount.subscribe(b"")
-            mount.reconnect_ivl = 10
-            mount.connect(self.address)
-            began_s, number = time.time(), 0
-            while not self._stopping.is_set():
-                start_s = time.time() - began_s
-                while mount.poll(max(began_s + start_s + 0.043 - time.time(), 0) * 1000):
-                    self.messages.append(message := mount.recv_json())
-                    if message["valid"] and self.obeys:
-                        self.station.mount.order(time.time() - began_s, complex(*message["offset_arcsec"].values()))
-                while self.orders:
-                    self.station.mount.order(time.time() - began_s, self.orders.pop(0))
-                pixels, start_ns, number = (
-                    self.station.expose(start_s, self.clear_share).pixels,
-                    round((began_s + start_s) * 1e9),
-                    number + 1,
-                )
-                self.error_arcsec = abs(self.station.error_arcsec(start_s))
-                while self.extra:
-                    camera.send_multipart(self.extra.pop())
-                    time.sleep(0.05)
-                if self.filming and frames:
-                    for parts in self.alter(pixels, number, start_ns, 0.04):
-                        camera.send_multipart(parts)
-                elif self.filming:
-                    header = fits.Header({"DATE-OBS": iso_time(start_ns)[:-1], "EXPTIME": 0.04})
-                    fits.writeto(self.folder / f"frames/{number}.fits", pixels, header)
+    def hear(self, message):
+        self.messages.append(message)
+        super().hear(message | {"valid": message["valid"] and self.obeys})
+
+    def encode(self, *frame):
+        return [self.extra.pop()] if self.extra else self.alter(*frame) if self.filming else []
+
+    def _run(self):
+        while not self._stopping.is_set():
+            self.shoot(time.time() + 0.043, 0.04, lambda start_s: self.station.expose(start_s, self.clear_share).pixels)
+            self.error_arcsec = abs(self.station.error_arcsec(time.time() - self.began_s))
+            while self.orders:
+                self.mount.order(time.time() - self.began_s, self.orders.pop(0))
 
     def start(self, prefix=(), **environment):
-        runs = {message["run"] for message in self.messages}
+        command = [*prefix, *COMMAND, "serve", "--config", self.config]
         with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen(
-                [*prefix, *COMMAND, "serve", "--config", self.config],
-                env=os.environ | environment,
-                stderr=log,
-                start_new_session=True,
-            )
-        wait_for(
-            lambda: self.process.poll() is not None or (self.messages and self.messages[-1]["run"] not in runs), 120
-        )
-        assert self.process.poll() is None, self.log
+            self.serve(lambda: time.sleep(0.02), command, log, env=os.environ | environment, start_new_session=True)
         wait_for(lambda: self.call("GET", "/health")[0] == 200)
         return self
 
@@ -194,17 +138,8 @@ class Rig:
         return wait_for(lambda: next((m for m in self.messages[seen:] if expected.items() <= m.items()), None))
 
     def call(self, method, path, body=None, **headers):
-        data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
-        headers = ({"Content-Type": "application/json"} if data else {}) | self.headers | headers
-        url = f"http://127.0.0.1:{self.port}{'/api/v1' * (path not in ('/health', '/openapi.json', '/metrics'))}{path}"
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                urllib.request.Request(url, data, headers, method=method), timeout=10
-            ) as answer:
-                is_json = answer.headers.get_content_type() == "application/json"
-                return answer.status, json.load(answer) if is_json else answer.read().decode()
-        except urllib.error.HTTPError as error:
-            return error.code, json.load(error)
+            return super().call(method, path, body, **self.headers | headers)
         except OSError:
             return None, None
 
@@ -227,3 +162,4 @@ class Rig:
         self._thread.join()
         if self.process:
             self.kill()
+        super().close()

@@ -6,21 +6,21 @@ from functools import cache
 
 import numpy as np
 
-from slr_tracker.config.settings import Settings, merged
+from slr_tracker.config.settings import Settings, SiteSettings, merged
 from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.guidance.orbits.cpf import parse_cpf
 from slr_tracker.guidance.orbits.earth import RADIUS_M, SPIN_RAD_S
 from slr_tracker.guidance.orbits.ephemeris import Ephemeris
-from slr_tracker.guidance.orbits.prediction import DAY_NS, UNIX_EPOCH_MJD
-from slr_tracker.messages import Frame, Report
-from slr_tracker.session import commands
-from slr_tracker.session.loading import build_pipeline
+from slr_tracker.messages import DAY_NS, UNIX_EPOCH_MJD, Frame, iso_time, utc_moment
+from slr_tracker.session.entry import Entry
+from slr_tracker.session.session import Session
 from slr_tracker.simulation.closed_loop import START_NS, ClosedLoop
 from slr_tracker.simulation.mount import Drive, SimulatedMount
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.scene import Renderer, Satellite, Scene
 from slr_tracker.simulation.station import SimulatedStation, plain_scene
+from slr_tracker.wire.values import named_pair
 
 SCALE, AIM_PX = Scale(0.9, -0.9j).turned(30), 70 + 52j
 OPTICS = {"aim_px": (AIM_PX.real, AIM_PX.imag), "arcsec_per_px": SCALE.matrix}
@@ -45,16 +45,15 @@ def sky(snr=15, drift_px_s=(1.5, -1.0), **changes):
 
 
 class Watcher:
-    """A disarmed pipeline fed from a scene, one frame at a time."""
+    """A disarmed session fed from a scene, one frame at a time."""
 
     def __init__(self, scene, interval_s=0.1, seed=1, **settings):
         self.renderer, self.interval_s, self.frames = Renderer(scene, np.random.default_rng(seed)), interval_s, 0
-        self.pipeline = build_pipeline(merged(Settings(), settings), network(), mount_follows=False)
+        self.session, self.now_ns = Session(settings, mount_follows=False, network=network()), START_NS
 
     def feed(self, pixels):
-        now_ns = START_NS + round(self.frames * self.interval_s * 1e9)
-        message = self.pipeline.step(Frame(pixels, round(self.frames), now_ns, now_ns), now_ns)
-        self.pipeline.catch_up()
+        self.now_ns = now_ns = START_NS + round(self.frames * self.interval_s * 1e9)
+        message = self.session.answer(Entry.of(Frame(pixels, round(self.frames), now_ns, now_ns), now_ns))
         self.frames += 1
         return message
 
@@ -72,24 +71,31 @@ class Watcher:
 
 def closed_loop(disturbance=lambda time_s: 6 - 4j, drive=None, scale=SCALE, scene=None, armed=True, seed=1, **settings):
     """`scale` is the true one; the settings hold SCALE unless they say otherwise."""
-    pipeline = build_pipeline(merged(merged(Settings(), {"optics": OPTICS}), settings), network(), mount_follows=True)
-    if armed:
-        commands.arm_at_start(pipeline)
+    usual = merged(Settings(), {"optics": OPTICS, "guidance": {"start_armed": armed}})
+    session = Session(merged(usual, settings), network=network())
     scene, rng = scene or plain_scene(25, (112, 144)), np.random.default_rng(seed)
     return ClosedLoop(
-        pipeline, SimulatedStation(scene, AIM_PX, scale, disturbance, SimulatedMount(drive or Drive()), rng), 0.05
+        session, SimulatedStation(scene, AIM_PX, scale, disturbance, SimulatedMount(drive or Drive()), rng), 0.05
     )
 
 
-def do(loop, command, **arguments):
-    command(loop.pipeline, loop.now_ns, **arguments)
+def do(loop, path, **body):
+    loop.session.command(path, body, utc_moment(loop.now_ns))
+
+
+def begin_pass(loop, prediction):
+    loop.session.apply(Entry("orbits", loop.now_ns, {"predictions": [prediction.prediction]}))
+    do(loop, "pass", target_id=prediction.prediction.name)
+
+
+def report(loop, **said):
+    said = {name: named_pair(complex(value)) if name.endswith("_arcsec") else value for name, value in said.items()}
+    loop.session.report({"time": iso_time(loop.now_ns)} | said, utc_moment(loop.now_ns))
 
 
 def report_always(loop, **said):
     """The station reports before every message. Each value is a function of the time."""
-    loop.before_message = lambda: do(
-        loop, commands.hear, report=Report(loop.now_ns, **{name: value(loop.time_s) for name, value in said.items()})
-    )
+    loop.before_message = lambda: report(loop, **{name: value(loop.time_s) for name, value in said.items()})
 
 
 def rms(moments):
@@ -119,6 +125,9 @@ def cpf_text(name, number, height_m, top_ns=START_NS, aside_deg=0.0, version=2, 
     return "\n".join([*lines, "99", ""])
 
 
-def ephemeris(*arguments, settings=None, **keywords):
-    table = parse_cpf(cpf_text(*arguments, **keywords), "test")[0]
-    return Ephemeris(table, settings or merged(Settings(), {"site": SITE}), 0.0)
+def ephemeris(*arguments, **keywords):
+    return seen_from(SITE, parse_cpf(cpf_text(*arguments, **keywords), "test")[0])
+
+
+def seen_from(site, prediction, ut1_minus_utc_s=0.0, equatorial=False):
+    return Ephemeris(prediction, SiteSettings(**site), equatorial, 7, ut1_minus_utc_s)

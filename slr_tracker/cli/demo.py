@@ -1,101 +1,86 @@
-"""A simulated station that talks to the real daemon over its real sockets."""
+"""The real daemon on a simulated station."""
 
 import math
-import socket
+import tempfile
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections import deque
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-import tomlkit
-import zmq
 
+from slr_tracker.config.access import api_url
+from slr_tracker.daemon.api.server import Weather
+from slr_tracker.daemon.daemon import running_daemon
 from slr_tracker.guidance.optics import Scale
+from slr_tracker.messages import Json
+from slr_tracker.simulation.loopback import LoopbackStation, free_port
 from slr_tracker.simulation.mount import Drive, SimulatedMount, random_disturbance
 from slr_tracker.simulation.scene import Satellite
 from slr_tracker.simulation.sky import Laser
 from slr_tracker.simulation.station import SimulatedStation, plain_scene
-from slr_tracker.sources.stream import encode_frame
 
-_INTERVAL_S = 0.05
+_RATE_HZ, _EXPOSURE_S = 20, 0.04
 _AIM_PX = 168 + 112j
 
 
-class Second(NamedTuple):
-    """What happened in one second of the demo."""
-
-    number: int
-    messages: list[dict[str, Any]]
-    errors_arcsec: list[float]
-    uncorrected_arcsec: list[float]
-
-
-@dataclass
-class Weather:
-    """The console changes it while the demo runs."""
-
-    cloud: float = 0.0
-    snr: float = 15.0
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-class DemoStation:
-    """It uses ports of its own, so that a real mount on the usual one never hears it."""
-
-    def __init__(self, seed: int) -> None:
-        rng = np.random.default_rng(seed)
+class _DemoStation(LoopbackStation):
+    def __init__(self, folder: Path, seed: int, port: int) -> None:
+        rng, self.weather = np.random.default_rng(seed), Weather()
+        satellite = Satellite((0, 0), snr=1, light_curve=lambda time_s: self.weather.snr)
         laser = Laser(tip_px=(_AIM_PX.real - 6, _AIM_PX.imag + 16))
-        self.weather = weather = Weather()
-        satellite = Satellite((0, 0), snr=1, light_curve=lambda time_s: weather.snr)
-        scene = replace(plain_scene(shape=(240, 320)), laser=laser, satellites=(satellite,))
-        scale = Scale(0.8, -0.8j).turned(25)
-        self._station = SimulatedStation(
-            scene, _AIM_PX, scale, random_disturbance(rng, 25, 0.7), SimulatedMount(Drive()), rng
+        scene = replace(plain_scene(shape=(240, 320), exposure_s=_EXPOSURE_S), laser=laser, satellites=(satellite,))
+        scale, mount = Scale(0.8, -0.8j).turned(25), SimulatedMount(Drive())
+        self._station = SimulatedStation(scene, _AIM_PX, scale, random_disturbance(rng, 25, 0.7), mount, rng)
+        guidance, recording = {"start_armed": True}, {"budget_gb": 0.5}
+        super().__init__(
+            folder, mount, api={"port": port}, optics=self._station.optics, guidance=guidance, recording=recording
         )
-        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._frames, self._corrections = self._context.socket(zmq.PUB), self._context.socket(zmq.SUB)
-        self._frames_port = self._frames.bind_to_random_port("tcp://127.0.0.1")
-        self.address = f"tcp://127.0.0.1:{free_port()}"
+        self.newest: Json = {"state": "-", "mode": "-"}
+        self.counts = np.zeros(3, int)
+        """Of frames answered, locked and steered on."""
 
-    def write_config(self, path: Path, api_port: int | None) -> None:
-        settings = {
-            "source": {"address": f"tcp://127.0.0.1:{self._frames_port}"},
-            "publisher": {"address": self.address},
-            "api": {"port": api_port or free_port()},
-            "storage": {"directory": "state"},
-            "optics": {"aim_px": [_AIM_PX.real, _AIM_PX.imag], "arcsec_per_px": self._station.scale.matrix},
-            "guidance": {"start_armed": True},
-            "recording": {"budget_gb": 0.5},
-        }
-        path.write_text(tomlkit.dumps(settings))
+    def hear(self, message: Json) -> None:
+        super().hear(message)
+        self.newest = message
+        self.counts += (message["frame"] is not None) * np.array([1, message["state"] == "locked", message["valid"]])
 
-    def run(self, duration_s: float) -> Iterator[Second]:
-        station, exposure_s = self._station, self._station.renderer.scene.exposure_s
-        self._corrections.subscribe(b"")
-        self._corrections.connect(self.address)
-        self._corrections.poll(2000)
-        began_s, number, second = time.time(), 0, Second(1, [], [], [])
-        while (start_s := number * _INTERVAL_S) < duration_s:
-            while self._corrections.poll(math.ceil(1000 * max(began_s + start_s + exposure_s - time.time(), 0))):
-                message: Any = self._corrections.recv_json()
-                second.messages.append(message)
-                if message["valid"]:
-                    station.mount.order(time.time() - began_s, complex(*message["offset_arcsec"].values()))
-            pixels = station.expose(start_s, clear_share=1 - self.weather.cloud).pixels
-            self._frames.send_multipart(encode_frame(pixels, number, round((began_s + start_s) * 1e9), exposure_s))
-            second.errors_arcsec.append(abs(station.error_arcsec(start_s)))
-            second.uncorrected_arcsec.append(abs(station.disturbance(start_s)))
-            # A slow computer drops frames, as a camera would, rather than send old ones.
-            number = max(number + 1, int((time.time() - began_s) / _INTERVAL_S))
-            if int(number * _INTERVAL_S) > int(start_s) or number * _INTERVAL_S >= duration_s:
-                yield second
-                second = Second(int(number * _INTERVAL_S) + 1, [], [], [])
+    def film(self, until_s: float) -> np.ndarray:
+        """Returns the mean squares of the pointing error, and of what it would have been without us."""
+        station, errors = self._station, [(0j, 0j)]
+        # A slow computer drops frames, as a camera would, rather than send old ones.
+        while (due_s := math.floor((time.time() - self.began_s) * _RATE_HZ + 1) / _RATE_HZ) <= until_s:
+            self.shoot(
+                self.began_s + due_s,
+                _EXPOSURE_S,
+                lambda start_s: station.expose(start_s, 1 - self.weather.cloud).pixels,
+            )
+            errors.append((station.error_arcsec(due_s), station.disturbance(due_s)))
+        return np.mean(np.abs(errors[1:] or errors) ** 2, axis=0)
 
-    def close(self) -> None:
-        self._context.destroy(linger=0)
+
+def run_demo(duration_s: float, port: int | None, seed: int) -> bool:
+    """Returns whether it steered."""
+    seconds = deque[np.ndarray](maxlen=3600)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(_DemoStation(Path(folder), seed, port or free_port())) as station,
+        running_daemon(station.config, station.weather) as (service, _),
+    ):
+        print(f"Console:     {api_url(service.settings.api)}/\nCorrections: slr-tracker listen {station.address}\n")
+        print("second  state      mode   pointing error  without us  (arcseconds)", flush=True)
+        station.began_s, second = time.time(), 0
+        with suppress(KeyboardInterrupt):
+            while (second := second + 1) < duration_s + 1:
+                seconds.append(station.film(min(second, duration_s)))
+                (ours, without), last = np.sqrt(seconds[-1]), station.newest
+                print(f"{second:6d}  {last['state']:9}  {last['mode']:5}  {ours:14.2f}  {without:10.2f}", flush=True)
+        status = service.status()
+    if seconds:
+        ours, without = np.sqrt(np.mean(list(seconds)[len(seconds) // 2 :], axis=0))
+        print("\nSimulated station, {} frames:\n  locked in {}\n  steered in {}".format(*station.counts))
+        print(f"  pointing error in the second half: {ours:.2f} arcseconds RMS\n  without us: {without:.2f}")
+        latency_ms, device = status["latency_ms"]["from_arrival"]["p50"], status["model"]["device"]
+        print(f"  frame to correction: {latency_ms} ms, on the {device}")
+    return bool(station.counts[2])

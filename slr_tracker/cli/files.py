@@ -22,19 +22,19 @@ def replay(
     """Run the daemon's pipeline over frames on disk, and print one message a frame."""
     from slr_tracker.config.file import load_changes
     from slr_tracker.config.settings import Settings, merged
-    from slr_tracker.records import replay_frames as replaying
     from slr_tracker.records.recording import ABOUT
+    from slr_tracker.records.replay_frames import replay as replay_frames
     from slr_tracker.records.replay_recording import RecordingReplay
 
     logging.basicConfig(format="slr-tracker: %(message)s")
     changes = load_changes(config) if config else {}
     if model:
         changes["detector"] = changes.get("detector", {}) | {"model": model}
-    rerun = RecordingReplay(path, changes) if (path / ABOUT).exists() else None
-    for message in rerun.messages() if rerun else replaying.replay(path, merged(Settings(), changes)):
+    recording = RecordingReplay(path, changes) if (path / ABOUT).exists() else None
+    for message in recording.messages() if recording else replay_frames(path, merged(Settings(), changes)):
         print(message.as_json())
-    if rerun:
-        print(f"slr-tracker: {rerun.compared}", file=sys.stderr)
+    if recording:
+        print(f"slr-tracker: {recording.compared}", file=sys.stderr)
 
 
 def detect(

@@ -3,9 +3,11 @@
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
+from slr_tracker import __version__
 from slr_tracker.cli import files, models, setup, station
 from slr_tracker.errors import Refusal
 
@@ -22,6 +24,19 @@ for command in (
     *(models.simulate, models.train, models.adapt, models.evaluate, models.export),
 ):
     app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"slr-tracker {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print it.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

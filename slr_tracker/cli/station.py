@@ -38,42 +38,10 @@ def demo(
     seed: Annotated[int, typer.Option(min=0, help="Chooses the sky and the mount's errors.")] = 1,
 ) -> None:
     """Run the daemon on a simulated station, in closed loop."""
-    import tempfile
-
-    from slr_tracker.cli.demo import DemoStation, Second
-    from slr_tracker.config.access import api_url
-    from slr_tracker.daemon.daemon import running_daemon
-
-    def rms(values: list[float]) -> float:
-        return math.hypot(*values) / math.sqrt(len(values))
+    from slr_tracker.cli.demo import run_demo
 
     print("Starting. The first start after installing takes some 20 s longer, to compile.", flush=True)
-    history: list[Second] = []
-    with tempfile.TemporaryDirectory() as folder, closing(DemoStation(seed)) as station:
-        station.write_config(Path(folder, "demo.toml"), port)
-        with running_daemon(Path(folder, "demo.toml"), station.weather) as (service, _):
-            print(f"Console:     {api_url(service.settings.api)}/")
-            print(f"Corrections: slr-tracker listen {station.address}\n")
-            print("second  state      mode   pointing error  without us  (arcseconds)", flush=True)
-            with suppress(KeyboardInterrupt):
-                for second in station.run(seconds or math.inf):
-                    history = [*history[-3599:], second]
-                    last = second.messages[-1] if second.messages else {"state": "-", "mode": "-"}
-                    errors = f"{rms(second.errors_arcsec):14.2f}  {rms(second.uncorrected_arcsec):10.2f}"
-                    print(f"{second.number:6d}  {last['state']:9}  {last['mode']:5}  {errors}", flush=True)
-            status = service.status()
-    answers = [message for second in history for message in second.messages if message["frame"] is not None]
-    if answers:
-        late, latency_ms = history[len(history) // 2 :], status["latency_ms"]["from_arrival"]["p50"]
-        print(f"\nSimulated station, {len(answers)} frames:")
-        print(f"  locked in {sum(message['state'] == 'locked' for message in answers)}")
-        print(f"  steered in {sum(message['valid'] for message in answers)}")
-        print(
-            f"  pointing error in the second half: {rms([e for s in late for e in s.errors_arcsec]):.2f} arcseconds RMS"
-        )
-        print(f"  without us: {rms([e for s in late for e in s.uncorrected_arcsec]):.2f}")
-        print(f"  frame to correction: {latency_ms} ms, on the {status['model']['device']}")
-    if seconds and not any(message["valid"] for message in answers):
+    if not run_demo(seconds or math.inf, port, seed) and seconds:
         sys.exit("slr-tracker: the demo never steered")
 
 
@@ -92,7 +60,7 @@ def listen(
     remaining, quiet, keys = count or math.inf, False, Keys.load(secret_key, [daemon_key])
     with suppress(KeyboardInterrupt), closing(Subscriber(address, "ADDRESS", 1_000_000, 1000, keys)) as subscriber:
         while remaining:
-            was_quiet, quiet = quiet, not subscriber.socket().poll(2000)
+            was_quiet, quiet = quiet, not subscriber.keep_alive().poll(2000)
             if quiet and not was_quiet:
                 print(f"nothing is coming from {address}; is the daemon running?", file=sys.stderr)
             for parts in subscriber.drain():

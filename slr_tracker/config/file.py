@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 from slr_tracker.config.plugins import check_kind
 from slr_tracker.config.settings import Settings, every_key, merged, validate
 from slr_tracker.errors import Refusal
-from slr_tracker.files import decode, read_bytes
+from slr_tracker.files import decode, read_bytes, replacing
 
 _LARGEST_BYTES = 1_000_000
 
@@ -71,22 +70,13 @@ def _hint(line: str) -> str:
 def saving(path: Path, changes: dict[str, Any]) -> Iterator[None]:
     """Prepare the changed file, and put it in place in one step if the block succeeds."""
     path = path.resolve()
-    content, draft = read_bytes(path, _LARGEST_BYTES), path.with_name(f".{path.name}.new")
-    document = _parse(path, content)
+    document = _parse(path, content := read_bytes(path, _LARGEST_BYTES))
     _apply(document, changes)
     try:
-        with draft.open("wb") as file:
-            shutil.copymode(path, draft)
-            file.write(document.as_string().encode(json.detect_encoding(content), "surrogateescape"))
-            file.flush()
-            os.fsync(file.fileno())
-        yield
-        draft.replace(path)
+        with replacing(path, document.as_string().encode(json.detect_encoding(content), "surrogateescape")):
+            yield
     except OSError as error:
         raise Refusal(f"{path}: the settings cannot be saved: {error.strerror}") from None
-    finally:
-        if draft.is_file():
-            draft.unlink()
 
 
 def _apply(table: MutableMapping[str, Any], changes: dict[str, Any]) -> None:

@@ -292,6 +292,15 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]
     return changes
 
 
+def check_changeable(settings: Settings, changes: dict[str, Any]) -> dict[str, Any]:
+    """Returns what would really change."""
+    changes = differences(settings.model_dump(), merged(settings, changes).model_dump())
+    for section, name, _ in every_key("fixed"):
+        if name in changes.get(section, {}):
+            raise Refusal(f"{section}.{name}: cannot be changed while running; edit the file and restart")
+    return changes
+
+
 def validate(values: dict[str, Any]) -> Settings:
     try:
         return Settings.model_validate(values)
@@ -329,7 +338,7 @@ def _explain(problem: Any) -> str:
     if problem["type"] == "string_pattern_mismatch":
         return f"{key}: holds a control character; write a Windows path in single quotes, as in 'C:\\frames'"
     if problem["type"] == "model_type":
-        return f"{key}: should be a section, [{key}]"
+        return f"{key}: should be a section, [{key}]" if key else "the settings should be a dict of sections"
     return f"{key}: {cause}"
 
 

@@ -7,24 +7,26 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from slr_tracker.config.access import api_url, read_token
 from slr_tracker.config.file import load_settings
 from slr_tracker.config.settings import ApiSettings
 from slr_tracker.daemon.link import LoopDown, LoopLink
-from slr_tracker.daemon.saved_state import StateFile
+from slr_tracker.daemon.state_file import StateFile
 from slr_tracker.daemon.systemd import notify
 from slr_tracker.errors import Refusal
+from slr_tracker.session.orbit_files import orbit_places
 
 if TYPE_CHECKING:
+    from slr_tracker.daemon.api.server import Weather
     from slr_tracker.daemon.service import Service
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def running_daemon(config_path: Path, weather: Any = None) -> Iterator[tuple["Service", threading.Event]]:
+def running_daemon(config_path: Path, weather: "Weather | None" = None) -> Iterator[tuple["Service", threading.Event]]:
     """Entered once the loop is warm and the API is open. SIGTERM leaves it as Ctrl-C does, cleanly.
 
     The event is set if the loop is dead for good. `weather` is the demo's, for the console to change.
@@ -32,8 +34,7 @@ def running_daemon(config_path: Path, weather: Any = None) -> Iterator[tuple["Se
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     settings, stopping, dead = load_settings(config_path), threading.Event(), threading.Event()
     token = read_token(settings.api)
-    if settings.orbits.path and not Path(settings.orbits.path).exists():
-        raise Refusal(f"orbits.path: {settings.orbits.path} does not exist")
+    orbit_places(settings)
     with ExitStack() as resources:
         listener = resources.enter_context(bind_api(settings.api))
         state_file = resources.enter_context(closing(StateFile(Path(settings.storage.directory))))

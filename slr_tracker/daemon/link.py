@@ -1,19 +1,21 @@
-"""Start the real-time process and talk to it. This side imports none of its heavy libraries."""
+"""Start the real-time process and talk to it."""
 
 import logging
 import multiprocessing
-import socket
+import secrets
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
+import zmq
 
 from slr_tracker.config.settings import Settings
-from slr_tracker.daemon.saved_state import SavedState
+from slr_tracker.daemon.line import Line, Reply, Request
 from slr_tracker.errors import Refusal
+from slr_tracker.session.saved_state import SavedState
 
 _PATIENCE_S = 2.0
 
@@ -22,44 +24,29 @@ class LoopDown(Exception):
     """The real-time process is dead, or does not answer."""
 
 
-class Request(NamedTuple):
-    number: int
-    name: str
-    arguments: dict[str, Any]
-    deadline_s: float
-    """On the monotonic clock. The caller has been told of failure by then, so it must not be carried out later."""
-    who: str | None = None
-
-
-class Snapshot(NamedTuple):
-    taken_s: float
-    """On the monotonic clock."""
-    status: dict[str, Any]
-    state: SavedState
-    settings: Settings
-    unsaved: dict[str, Any]
-
-
 class LoopLink:
     def __init__(self, settings: Settings, saved: SavedState) -> None:
         """Returns at once; `wait_until_warm` comes next."""
-        # Sockets rather than a pipe, because ZeroMQ can wait on them on Windows too.
-        self._connection, theirs = (Connection(end.detach()) for end in socket.socketpair())
-        self._lock, self._number = threading.Lock(), 0
-        self.feed, their_feed = socket.socketpair()
-        arguments = theirs, their_feed, settings, saved
+        self.settings, self._lock, self._number, secret = settings, threading.Lock(), 0, secrets.token_hex(16).encode()
+        self._control, self._telemetry = (Line(zmq.Context.instance(), secret) for _ in range(2))
+        arguments = secret, self._control.address, self._telemetry.address, settings, saved
         self._process = multiprocessing.get_context("spawn").Process(target=_enter, args=arguments, daemon=True)
         self._process.start()
         self._usage = psutil.Process(self._process.pid)
-        theirs.close()
-        their_feed.close()
 
-    def wait_until_warm(self) -> Snapshot:
+    def wait_until_warm(self) -> Reply:
         try:
             return self._receive(time.monotonic() + 600)
         except BaseException:
             self.kill()
             raise
+
+    def telemetry(self) -> Iterator[Any]:
+        """Until the loop has ended."""
+        with self._telemetry.socket:
+            while (item := self._telemetry.receive(0.05)) is not None or self.alive:
+                if item is not None:
+                    yield item
 
     def worked_s(self) -> float:
         """The processor time that the loop has had."""
@@ -71,40 +58,33 @@ class LoopLink:
     def alive(self) -> bool:
         return self._process.is_alive()
 
-    def call(self, name: str, who: str | None = None, **arguments: Any) -> Any:
-        """`name` is a function in `commands.py`, or one of those that `Loop` answers itself."""
-        deadline_s = time.monotonic() + _PATIENCE_S
-        return self._exchange(Request(0, name, arguments, deadline_s - 0.2, who), deadline_s)
-
-    def _exchange(self, request: Request, deadline_s: float) -> Any:
-        if not self._lock.acquire(timeout=max(deadline_s - time.monotonic(), 0)):
+    def call(self, name: str, body: Any = None, who: str | None = None, patience_s: float = _PATIENCE_S) -> Reply:
+        deadline_s = time.monotonic() + patience_s
+        if not self._lock.acquire(timeout=patience_s):
             raise LoopDown
         try:
             self._number += 1
-            self._connection.send(request._replace(number=self._number))
+            self._control.send(Request(self._number, name, body, who, deadline_s - 0.2))
             return self._receive(deadline_s)
-        except OSError:
-            raise LoopDown from None
         finally:
             self._lock.release()
 
-    def _receive(self, deadline_s: float) -> Any:
-        try:
-            while self._connection.poll(max(deadline_s - time.monotonic(), 0)):
-                number, answer = self._connection.recv()
-                if number == self._number:
-                    if isinstance(answer, Refusal):
-                        raise answer
-                    return answer
-        except (EOFError, OSError):
-            pass
+    def _receive(self, deadline_s: float) -> Reply:
+        while time.monotonic() < deadline_s:
+            was_alive, reply = self.alive, self._control.receive(0.02)
+            if reply and reply.number == self._number:
+                if reply.refusal:
+                    raise Refusal(reply.refusal)
+                return reply
+            if not (reply or was_alive):
+                break
         raise LoopDown
 
-    def stop(self) -> Snapshot | None:
+    def stop(self) -> Reply | None:
         """The loop sends a last message, if it still can."""
         last = None
         with suppress(LoopDown):
-            last = self._exchange(Request(0, "stop", {}, 0), time.monotonic() + 0.7)
+            last = self.call("stop", patience_s=0.7)
             self._process.join(0.6)
         self.kill()
         return last
@@ -119,8 +99,8 @@ def log_to_stderr() -> None:
     logging.getLogger("slr_tracker").setLevel(logging.INFO)
 
 
-def _enter(control: Connection, feed: socket.socket, settings: Settings, saved: SavedState) -> None:
+def _enter(*arguments: Any) -> None:
     from slr_tracker.daemon.loop import run_loop
 
     log_to_stderr()
-    run_loop(control, feed, settings, saved)
+    run_loop(*arguments)

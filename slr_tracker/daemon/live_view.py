@@ -5,13 +5,11 @@ import json
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
-from slr_tracker.messages import named_pair
+from slr_tracker.messages import Json
 from slr_tracker.records.pictures import TargetStack, preview_jpeg
 from slr_tracker.records.telemetry import Preview, Sent
 
-Json = dict[str, Any]
 EVERY_S = 0.1
 
 
@@ -46,15 +44,9 @@ class LiveView:
             return f'{{{self._rest}, "picture": {"null" if shown is self._picture else self._picture}}}', self._picture
 
     def _draw(self, preview: Preview) -> Json:
-        message, xy = preview.message.as_dict(), ("x", "y")
-        return {
+        return preview.overlay | {
             "jpeg": base64.b64encode(preview_jpeg(preview.pixels)).decode(),
             "stack_png": (png := self._stack.png()) and base64.b64encode(png).decode(),
             "stacked": len(self._stack),
             "size_px": preview.pixels.shape[::-1],
-            "bottom_up": preview.bottom_up,
-            "detections": [detection.as_dict() for detection in preview.detections[:300]],
-            "directions": {name: named_pair(xy, direction) for name, direction in preview.directions.items()},
-            "beam_px": named_pair(xy, preview.beam_px),
-            **{key: message[key] for key in ("run", "seq", "frame", "state", "target", "aim_px", "expires", "sent")},
         }

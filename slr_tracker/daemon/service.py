@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +12,21 @@ from slr_tracker.config.settings import Settings
 from slr_tracker.daemon.link import LoopDown, LoopLink
 from slr_tracker.daemon.live_view import LiveView
 from slr_tracker.daemon.prediction_keeper import PredictionKeeper
-from slr_tracker.daemon.saved_state import SavedState, StateFile
 from slr_tracker.daemon.settings_keeper import SettingsKeeper
+from slr_tracker.daemon.state_file import StateFile
 from slr_tracker.daemon.supervisor import Supervisor
 from slr_tracker.errors import Refusal
-from slr_tracker.guidance.orbits.prediction import target_key
+from slr_tracker.messages import Json
 from slr_tracker.records.history import History
 from slr_tracker.records.history_reader import HistoryReader
 from slr_tracker.records.recorder import Recorder
+from slr_tracker.records.recording import code_fingerprint
 from slr_tracker.records.recording_store import RecordingStore
-from slr_tracker.records.state import code_fingerprint
 from slr_tracker.records.telemetry import End, Preview, Sent
+from slr_tracker.session.commands import COMMANDS
+from slr_tracker.session.saved_state import SavedState
 
 log = logging.getLogger(__name__)
-Json = dict[str, Any]
 _RECORDER_REST_S = 30.0
 _LIVE_S = 0.6
 
@@ -44,16 +45,17 @@ class Service:
         self.recorder = resources.enter_context(closing(Recorder(store, lambda t: self.history.note("recording", t))))
         self.supervisor = Supervisor(link, self._hear, lambda text: self.history.note("problem", text))
         self.settings_keeper = SettingsKeeper(config_path, self.supervisor, self.history)
-        self.predictions = PredictionKeeper(settings, self.supervisor)
+        self.predictions = PredictionKeeper(self.supervisor)
         self._announced: tuple[object, ...] = ()
         self._calibration: Json | None = None
+        self._prediction_problem: str | None = None
         self._watched_s, self._stops_seen = 0.0, 0
         self.history.note("daemon", "started")
         resources.callback(self._stop)
 
     @property
     def settings(self) -> Settings:
-        return self.supervisor.snapshot.settings
+        return self.supervisor.settings
 
     def _hear(self, item: Any) -> None:
         if isinstance(item, Preview):
@@ -84,30 +86,22 @@ class Service:
         self._watched_s = time.monotonic()
         return self.live.view(status, shown)
 
-    def command(self, name: str, who: str, **arguments: Any) -> Json:
+    def command(self, name: str, who: str, body: Json) -> Json:
         """Returns the status after the command."""
-        shown = [
-            f"{key} {_plain(value)}" for key, value in arguments.items() if value is not None and key != "prediction"
-        ]
-        text = ", ".join([name.replace("_", " "), *shown])
+        words = COMMANDS[name].function.__name__.replace("_", " ") if name in COMMANDS else name
+        text = ", ".join([words, *(f"{key} {_plain(value)}" for key, value in body.items() if value is not None)])
         try:
-            self.supervisor.call(name, who, **arguments)
+            with self.predictions.offering(body["target_id"]) if name == "pass" else nullcontext():
+                self.supervisor.call(name, body, who)
         except (Refusal, LoopDown) as error:
-            self.history.note("action", f"{text}, refused: {error or 'the loop does not answer'}", who)
+            self.history.note("action", f"{text}, refused: {str(error) or 'the loop does not answer'}", who)
             raise
         self.history.note("action", text, who)
         if name == "record":
             self.recorder.problem = None
-        if name in ("set_aim", "resume"):
+        if name in ("aim", "guidance/resume"):
             self.settings_keeper.save_own_changes(who)
         return self.status()
-
-    def begin_pass(self, target_id: str, who: str) -> Json:
-        """Asking again for the present target changes nothing, so that a retry cannot clear the offset."""
-        present = self.supervisor.call("snapshot").state.target_id
-        if present and target_key(present) == target_key(target_id):
-            return self.status()
-        return self.command("begin_pass", who, target_id=target_id, prediction=self.predictions.find(target_id))
 
     def keep_files(self) -> None:
         """Call ten times a second: the saved offset is as old as the last call. A slow disk holds up only this."""
@@ -116,12 +110,21 @@ class Service:
 
     def keep_up(self) -> None:
         """Call a few times a second."""
+        self.predictions.keep_up()
         status = self.supervisor.fresh_snapshot().status
         message, calibration = status["message"], status["calibration"]
-        news = message["pass_id"], message["mode"], message["state"].replace("coasting", "locked"), message["reason"]
-        if news != self._announced:
-            self._announced = news
-            log.info("pass %d, %s, %s: %s", *news[:2], message["state"], message["detail"] or "steering")
+        circumstances = (
+            message["pass_id"],
+            message["mode"],
+            message["state"].replace("coasting", "locked"),
+            message["reason"],
+        )
+        if circumstances != self._announced:
+            self._announced = circumstances
+            log.info("pass %d, %s, %s: %s", *circumstances[:2], message["state"], message["detail"] or "steering")
+        if (problem := status["prediction_problem"]) and problem != self._prediction_problem:
+            log.warning("tracking without a prediction: %s", problem)
+        self._prediction_problem = problem
         if calibration and calibration != self._calibration:
             self.history.note("calibration", " ".join(filter(None, [calibration["state"], calibration.get("cause")])))
         self._calibration = calibration
@@ -131,8 +134,7 @@ class Service:
             self.live.preview = None
         if self.recorder.stops != self._stops_seen:
             self._stops_seen = self.recorder.stops
-            self.supervisor.call("rest", duration_s=_RECORDER_REST_S)
-        self.predictions.keep_up()
+            self.supervisor.call("rest", {"duration_s": _RECORDER_REST_S})
 
     def keep_alive(self) -> None:
         """Raises LoopDown if no new loop can be started."""
@@ -145,13 +147,12 @@ class Service:
 
     def _stop(self) -> None:
         if last := self.supervisor.stop():
-            with suppress(LoopDown):
-                self.settings_keeper.save_own_changes()
+            self.settings_keeper.save_own_changes()
             self._state_file.save(last.state)
         self.history.note("daemon", "stopped")
 
 
 def _plain(value: object) -> str:
-    if isinstance(value, complex):
-        return f"{value.real:g} {value.imag:g}"
+    if isinstance(value, dict):
+        return " ".join(map(_plain, value.values()))
     return f"{value:g}" if isinstance(value, float) else str(value)

@@ -8,9 +8,10 @@ from typing import Any
 
 from slr_tracker.config.file import saving
 from slr_tracker.config.kinds import MASK
-from slr_tracker.config.settings import Settings, differences, every_key, merged
+from slr_tracker.config.settings import Settings, check_changeable, differences, merged
 from slr_tracker.daemon.supervisor import Supervisor
 from slr_tracker.errors import Refusal
+from slr_tracker.messages import Json
 from slr_tracker.records.history import History
 
 log = logging.getLogger(__name__)
@@ -22,37 +23,35 @@ class SettingsKeeper:
         self._path, self._supervisor, self._history = path, supervisor, history
         self._lock, self._failed_s = threading.RLock(), 0.0
         self.problem: str | None = None
-        history.note_settings(supervisor.snapshot.settings, "the settings file")
+        self._saved = supervisor.settings
+        history.note_settings(self._saved, "the settings file")
 
-    def change(self, changes: dict[str, Any], who: str) -> Settings:
+    def change(self, changes: Json, who: str) -> Settings:
         with self._lock:
             self.save_own_changes()
-            settings = self._supervisor.fresh_snapshot().settings
-            changes = differences(settings.model_dump(), merged(settings, _unmasked(changes)).model_dump())
-            for section, key, _ in every_key("fixed"):
-                if key in changes.get(section, {}):
-                    raise Refusal(f"{section}.{key}: cannot be changed while running; edit the file and restart")
+            changes = check_changeable(self._supervisor.settings, _unmasked(changes))
             with saving(self._path, changes):
-                settings = self._supervisor.call("configure", who, changes=changes).settings
-            self._history.note_settings(settings, who)
-            return settings
+                self._supervisor.call("config", changes, who)
+            self._saved = merged(self._saved, changes)
+            self._history.note_settings(self._supervisor.settings, who)
+            return self._supervisor.settings
 
     def save_own_changes(self, who: str = "daemon") -> None:
-        """Those that the pipeline has made itself, such as a calibration."""
+        """Those that the session has made itself, such as a calibration."""
         with self._lock:
-            snapshot = self._supervisor.snapshot
-            if not snapshot.unsaved or time.monotonic() - self._failed_s < _RETRY_S:
+            settings = self._supervisor.settings
+            if settings == self._saved or time.monotonic() - self._failed_s < _RETRY_S:
                 return
-            self._history.note_settings(snapshot.settings, who)
+            self._history.note_settings(settings, who)
+            changes = differences(self._saved.model_dump(), settings.model_dump())
             try:
-                with saving(self._path, snapshot.unsaved):
-                    self.problem = None
+                with saving(self._path, changes):
+                    pass
+                self._saved, self.problem = settings, None
             except Refusal as refusal:
                 if str(refusal) != self.problem:
-                    log.error("%s; these hold only until a restart: %s", refusal, snapshot.unsaved)
+                    log.error("%s; these hold only until a restart: %s", refusal, changes)
                 self.problem, self._failed_s = str(refusal), time.monotonic()
-            else:
-                self._supervisor.call("saved", changes=snapshot.unsaved)
 
 
 def _unmasked(changes: dict[str, Any], depth: int = 3) -> dict[str, Any]:

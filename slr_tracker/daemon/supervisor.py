@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from slr_tracker.daemon.feed import read_feed
-from slr_tracker.daemon.link import LoopDown, LoopLink, Snapshot
-from slr_tracker.daemon.saved_state import SavedState
+from slr_tracker.config.settings import merged
+from slr_tracker.daemon.line import Reply, Snapshot
+from slr_tracker.daemon.link import LoopDown, LoopLink
 from slr_tracker.errors import Refusal
+from slr_tracker.session.saved_state import SavedState
 
 log = logging.getLogger(__name__)
 _FROZEN_S, _BUSY_S = 1.0, 30.0
@@ -25,12 +26,14 @@ class Supervisor:
         self.restarts = 0
         self._lock, self._stopped = threading.Lock(), False
         self._link = link
-        self.snapshot = link.wait_until_warm()
+        first = link.wait_until_warm().snapshot
+        assert first is not None
+        self.snapshot, self.settings = first, link.settings
         self._listen(link)
 
     def _listen(self, link: LoopLink) -> None:
         def listen() -> None:
-            for item in read_feed(link.feed):
+            for item in link.telemetry():
                 if isinstance(item, Snapshot):
                     self._take(item)
                 else:
@@ -40,9 +43,11 @@ class Supervisor:
         self._listener = threading.Thread(target=listen, daemon=True)
         self._listener.start()
 
-    def _take(self, snapshot: Snapshot) -> None:
+    def _take(self, snapshot: Snapshot | None) -> None:
         with self._lock:
-            if snapshot.taken_s >= self.snapshot.taken_s:
+            if snapshot and snapshot.taken_s >= self.snapshot.taken_s:
+                if snapshot.changes != self.snapshot.changes:
+                    self.settings = merged(self._link.settings, snapshot.changes)
                 self.snapshot = snapshot
 
     @property
@@ -54,13 +59,12 @@ class Supervisor:
             raise LoopDown
         return self.snapshot
 
-    def call(self, name: str, who: str | None = None, **arguments: Any) -> Any:
+    def call(self, name: str, body: Any = None, who: str | None = None) -> Reply:
         if not self._up:
             raise LoopDown
-        answer = self._link.call(name, who, **arguments)
-        if isinstance(answer, Snapshot):
-            self._take(answer)
-        return answer
+        reply = self._link.call(name, body, who)
+        self._take(reply.snapshot)
+        return reply
 
     def check_for_failure(self) -> bool:
         """Call several times a second."""
@@ -84,9 +88,9 @@ class Supervisor:
             with self._lock:
                 if self._stopped:
                     return
-                self._link = LoopLink(self.snapshot.settings, saved())
+                self._link = LoopLink(self.settings, saved())
             try:
-                self._take(self._link.wait_until_warm())
+                self._take(self._link.wait_until_warm().snapshot)
                 break
             except (LoopDown, Refusal) as error:
                 if not attempts_left:
@@ -102,6 +106,6 @@ class Supervisor:
             self._link.kill()
             return None
         if last := self._link.stop():
-            self._take(last)
+            self._take(last.snapshot)
         self._listener.join(0.2)
-        return last
+        return last and last.snapshot

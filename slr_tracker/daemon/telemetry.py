@@ -1,18 +1,19 @@
 """Choose what leaves the real-time loop for the recorder and the console. All of it waits until the message is out."""
 
 import time
-from copy import copy
 from typing import Any
 
 import numpy as np
 
-from slr_tracker.daemon.feed import FeedSender
+from slr_tracker.daemon.line import Line
 from slr_tracker.detection.imaging.tiles import window_around
-from slr_tracker.guidance.orbits.ephemeris import Ephemeris
-from slr_tracker.messages import Entry, Frame, Message, State
-from slr_tracker.records.state import freeze
+from slr_tracker.guidance.orbits.catalogue import Catalogue
+from slr_tracker.messages import Frame, State
 from slr_tracker.records.telemetry import STAMP_PX, Begin, End, Preview, Save, Sent
-from slr_tracker.session.pipeline import Pipeline
+from slr_tracker.session.entry import Entry
+from slr_tracker.session.session import Session
+from slr_tracker.session.status import overlay
+from slr_tracker.wire.message import Message
 
 _PREVIEW_EVERY_S, _PREVIEW_PX_PER_S, _WATCH_S = 0.095, 25e6, 3.0
 _PAUSE_S, _AFTER_LOSS_S = 10.0, 3.0
@@ -21,31 +22,26 @@ _BACKLOG_BYTES = 128e6
 
 
 class Telemetry:
-    def __init__(self, feed: FeedSender, pipeline: Pipeline, model_sha256: str) -> None:
-        self._feed, self._pipeline, self._model_sha256 = feed, pipeline, model_sha256
+    def __init__(self, line: Line, session: Session) -> None:
+        self._line, self._session, self._pipeline = line, session, session.pipeline
         self._batch: list[Any] = []
-        self._batch_bytes = 0
         self.demanded = False
         self._open = self._saving = False
         """Whether entries are being sent, and whether they are being written."""
         self._begun_s = self._frame_s = self._seen_s = self._previewed_s = self._watched_s = self._rest_until_s = -1e9
         self._stretch_bytes = self._begun_pass = 0
-        self._message: Message | None = None
 
-    def put(self, item: Any, size_bytes: int = 0) -> None:
+    def put(self, item: Any) -> None:
         self._batch.append(item)
-        self._batch_bytes += size_bytes
 
     def flush(self) -> None:
         if self._open and time.monotonic() - self._frame_s > max(_PAUSE_S, self._pipeline.clock.patience_s):
             if self._begun_pass == self._pipeline.passes.pass_id:
                 self._save("lost-lock")
             self._end()
-        if self._batch:
-            sent = self._feed.put(self._batch, self._batch_bytes)
-            self._batch, self._batch_bytes = [], 0
-            if self._open and not sent:
-                self._end(lost=True)
+        batch, self._batch = self._batch, []
+        if not all(map(self._line.send, batch)) and self._open:
+            self._end(lost=True)
 
     def watch(self) -> None:
         """Somebody wants pictures for the next few seconds."""
@@ -61,28 +57,20 @@ class Telemetry:
         self._end()
         self._rest_until_s = time.monotonic() + duration_s
 
-    def note(self, entry: Entry) -> None:
-        """Call before the entry is applied."""
-        if not self._open:
-            return
-        size_bytes = entry.arguments["frame"].pixels.nbytes if entry.name == "observe" else 0
-        if size_bytes and self._feed.waiting_bytes > _BACKLOG_BYTES:
+    def note(self, entry: Entry, message: Message | None = None, latency_ms: float | None = None) -> None:
+        """An entry that has been applied, and the message that answered it."""
+        if self._open and entry.pixels is not None and self._line.waiting_bytes > _BACKLOG_BYTES:
             self._end(lost=True)
-            return
-        self._stretch_bytes += size_bytes
-        arguments = {key: copy(v) if isinstance(v, Ephemeris) else v for key, v in entry.arguments.items()}
-        self.put(entry._replace(arguments=arguments), size_bytes)
-
-    def sent(self, message: Message, frame: Frame | None, latency_ms: float | None) -> None:
-        self._message, target, scale = message, message.target, self._pipeline.aim.scale
-        stamp = error_arcsec = None
-        if frame and target:
-            if scale and message.aim_px is not None:
-                error_arcsec = abs(scale.to_sky(complex(target.x, target.y) - message.aim_px))
-            stamp = frame.pixels[window_around(frame.pixels.shape, target.x, target.y, STAMP_PX)].astype(np.float32)
-        self.put(
-            Sent(message, latency_ms, error_arcsec, stamp if stamp is not None and stamp.size == STAMP_PX**2 else None)
-        )
+        if self._open:
+            self._stretch_bytes += 0 if entry.pixels is None else entry.pixels.nbytes
+            self.put(entry._replace(sent_ns=message.sent_ns if message else None))
+        if message and message.target and entry.pixels is not None:
+            scale, error_px, target = self._pipeline.aim.scale, message.error_px, message.target
+            stamp = entry.pixels[window_around(entry.pixels.shape, target.x, target.y, STAMP_PX)].astype(np.float32)
+            error_arcsec = abs(scale.to_sky(error_px)) if scale and error_px is not None else None
+            self.put(Sent(message, latency_ms, error_arcsec, stamp if stamp.size == STAMP_PX**2 else None))
+        elif message:
+            self.put(Sent(message, latency_ms))
 
     def before_frame(self) -> None:
         """With no target there is no correction to delay, so a recording need not miss its first frame."""
@@ -90,27 +78,14 @@ class Telemetry:
         if not self._open and self._pipeline.estimate.target is None:
             self._arrange()
 
-    def after_frame(self, frame: Frame, answer: Message) -> None:
-        now_s, pipeline = time.monotonic(), self._pipeline
+    def after_frame(self, frame: Frame) -> None:
+        now_s, answer = time.monotonic(), self._session.message
         self._arrange()
         every_s = max(_PREVIEW_EVERY_S, frame.pixels.size / _PREVIEW_PX_PER_S)
         due = now_s - self._watched_s < _WATCH_S and now_s - self._previewed_s > every_s
-        if due and pipeline.tracker and self._feed.waiting_bytes < _BACKLOG_BYTES / 2:
+        if due and answer and self._line.waiting_bytes < _BACKLOG_BYTES / 2:
             self._previewed_s = max(self._previewed_s + every_s, now_s - every_s / 2)
-            found = pipeline.tracker.detections(pipeline.estimate)
-            beam_px = pipeline.aim.beam.tip_px if pipeline.settings.optics.aim == "beam" else None
-            self.put(
-                Preview(frame.pixels, frame.bottom_up, answer, found, self._directions(), beam_px), frame.pixels.nbytes
-            )
-
-    def _directions(self) -> dict[str, complex]:
-        scale, look, tracker = self._pipeline.aim.scale, self._pipeline.last_look, self._pipeline.tracker
-        found = {"axis1": scale.to_px(1), "axis2": scale.to_px(1j)} if scale else {}
-        if scale and look:
-            found["track"] = scale.to_px(look.rate_arcsec_s)
-        elif tracker and (drift_px_s := tracker.full_frame.field.seen_drift_px_s):
-            found["track"] = -drift_px_s
-        return {name: direction / abs(direction) for name, direction in found.items() if direction}
+            self.put(Preview(frame.pixels, answer.as_dict() | overlay(self._pipeline) | {"bottom_up": frame.bottom_up}))
 
     def _cause(self) -> str | None:
         return (
@@ -149,16 +124,12 @@ class Telemetry:
                 self._end()
 
     def _begin(self) -> None:
-        pipeline = self._pipeline
-        assert self._message is not None
-        about = pipeline.settings, pipeline.sensor, self._message, copy(pipeline.passes.ephemeris), self._model_sha256
-        self.put(Begin(freeze(pipeline), *about))
-        self._open, self._begun_s, self._begun_pass, self._stretch_bytes = (
-            True,
-            time.monotonic(),
-            pipeline.passes.pass_id,
-            0,
-        )
+        session, passes = self._session, self._pipeline.passes
+        assert session.message is not None
+        about = session.settings.model_dump(mode="json"), self._pipeline.sensor, session.message
+        orbits = Catalogue((passes.ephemeris.prediction,) if passes.ephemeris else ())
+        self.put(Begin(session.take_checkpoint(), *about, orbits, session.network.sha256))
+        self._open, self._begun_s, self._begun_pass, self._stretch_bytes = True, time.monotonic(), passes.pass_id, 0
 
     def _save(self, cause: str) -> None:
         if not self._saving:

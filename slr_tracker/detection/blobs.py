@@ -67,10 +67,9 @@ def filter_octaves(image: np.ndarray, count: int = 4) -> list[Octave]:
     return octaves
 
 
-def excess_noise(octaves: list[Octave], before: list[Octave]) -> float:
-    """How much noisier a spot's signal is than independent pixels would make it, as after demosaicing."""
-    image = octaves[2].image
-    earlier = before[2].image if before and before[2].image.shape == image.shape else np.roll(image, 1, axis=1)
+def excess_noise(image: np.ndarray, before: np.ndarray | None) -> float:
+    """How much noisier a spot's signal is than independent pixels would make it, from two frames' third octaves."""
+    earlier = before if before is not None and before.shape == image.shape else np.roll(image, 1, axis=1)
     return min(max(spread((image - earlier)[image != 0]) / math.sqrt(2), 1.0), LARGEST_EXCESS)
 
 

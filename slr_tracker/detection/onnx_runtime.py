@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from slr_tracker.detection.imaging.tiles import network_input
-from slr_tracker.simulation.optics import Psf
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime  # noqa: E402
@@ -60,10 +59,10 @@ def in_half_precision(content: bytes, full: onnxruntime.InferenceSession, provid
     except Exception:  # without the onnx package, or as above
         return None
 
-    side_px, rng, psf = full.get_inputs()[0].shape[2], np.random.default_rng(0), Psf.gaussian(3.7)
-    images = rng.standard_normal((32, side_px, side_px), np.float32)
-    for image, snr in zip(images, np.geomspace(2, 3000, len(images)), strict=True):
-        psf.draw(image, side_px / 2, side_px / 2, snr / psf.response(0), (0, 0))
+    side_px, peaks = full.get_inputs()[0].shape[2], np.geomspace(0.7, 1000, 32, dtype=np.float32)
+    bell = np.exp(-0.5 * ((np.arange(side_px, dtype=np.float32) - side_px / 2) / 1.6) ** 2)
+    noise = np.random.default_rng(0).standard_normal((len(peaks), side_px, side_px), np.float32)
+    images = noise + peaks[:, None, None] * np.outer(bell, bell)
     ours, theirs = (run_session(session, network_input(images)) for session in (half, full))
     seen = theirs[:, 4:].max(axis=1, keepdims=True) > 0.1
     apart = np.abs(ours - theirs)

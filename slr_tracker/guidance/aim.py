@@ -1,5 +1,6 @@
 """Where in the frame the satellite should be held, and what a pixel is on the sky just now."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from slr_tracker.config.settings import OpticsSettings
@@ -18,20 +19,19 @@ def missing_calibration(optics: OpticsSettings) -> InhibitReason | None:
     return _NO_AIM_PX if optics.aim_px is None and optics.aim == "fixed" else None
 
 
+@dataclass
 class Aim:
-    def __init__(self) -> None:
-        self.beam = BeamTip()
-        self.nudge_arcsec = 0j
-        """What the operator has added during this pass."""
-        self.geometry: Geometry | None = None
-        self.scale: Scale | None = None
-        self.fixed_px = 0j
-        """The configured pixel, or the middle of the frame."""
-        self.place_px: complex | None = None
-        self.inhibit: InhibitReason | None = None
-        self._optics: OpticsSettings | None = None
-        self._first_seen: Geometry | None = None
-        self._rebinning: Rebinning | InhibitReason = Rebinning()
+    beam: BeamTip = field(default_factory=BeamTip)
+    nudge_arcsec: complex = 0j
+    """What the operator has added during this pass."""
+    geometry: Geometry | None = None
+    scale: Scale | None = None
+    fixed_px: complex = 0j
+    """The configured pixel, or the middle of the frame."""
+    place_px: complex | None = None
+    inhibit: InhibitReason | None = None
+    _first_seen: Geometry | None = None
+    _rebinning: Rebinning | InhibitReason = Rebinning()
 
     def update(
         self,
@@ -40,10 +40,9 @@ class Aim:
         pointing_deg: tuple[float, float] | None,
         point_ahead_arcsec: complex,
     ) -> None:
-        if geometry != self.geometry or optics is not self._optics:
-            self.beam = self.beam if geometry == self.geometry else BeamTip()
-            self.geometry, self._optics, self._first_seen = geometry, optics, self._first_seen or geometry
-            self._rebinning = rebinning(settings_geometry(optics, self._first_seen), geometry)
+        self.beam = self.beam if geometry == self.geometry else BeamTip()
+        self.geometry, self._first_seen = geometry, self._first_seen or geometry
+        self._rebinning = rebinning(settings_geometry(optics, self._first_seen), geometry)
         rebinned, (width, height) = self._rebinning, geometry.size_px
         self.scale = None
         self.place_px = self.fixed_px = complex(width - 1, height - 1) / 2

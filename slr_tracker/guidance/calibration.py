@@ -1,6 +1,7 @@
 """Step the mount round the corners of a small square, and note what the picture does."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,24 +19,34 @@ _SAMPLE_EVERY_S = 0.02
 _WORST_ERROR = 0.02
 
 
+@dataclass(kw_only=True)
 class Calibration:
+    start_arcsec: complex
+    _began_s: float
+    _interval_s: float
+    _shape: tuple[int, ...]
+    _corner: list[float]
+    _due_s: list[float]
+    """When each axis steps next."""
+    _seen: list[tuple[float, float, float, float, float]]
+    _sent: OffsetHistory
+    """From the start, so that a turning field does not swing the offset held before."""
+    failure: str | None = None
+    chose_its_spot: bool = False
+    """Then that choice ends with the calibration; an operator's goes on."""
+    _size_arcsec: float = _FIRST_STEP_ARCSEC
+    _rough: Response | None = None
+    _rough_from_px: complex = 0j
+    _steps: int = 0
+    _full_steps: int = 0
+    _resized_at: int = 0
+
     def __init__(self, start_arcsec: complex, now_s: float, interval_s: float, shape: tuple[int, ...]) -> None:
         self.start_arcsec, self._began_s, self._interval_s = start_arcsec, now_s, interval_s
-        self.failure: str | None = None
-        self.chose_its_spot = False
-        """Then that choice ends with the calibration; an operator's goes on."""
-        self._size_arcsec, self._shape = _FIRST_STEP_ARCSEC, shape
-        self._rough: Response | None = None
-        self._rough_from_px = 0j
-        self._corner = [0.0, 0.0]
-        self._steps = self._full_steps = self._resized_at = 0
-        self._due_s = [now_s + 3 * interval_s] * 2
-        """When each axis steps next."""
-        self._seen: list[tuple[float, float, float, float, float]] = []
+        self._shape, self._corner, self._due_s, self._seen = shape, [0.0, 0.0], [now_s + 3 * interval_s] * 2, []
         self._sent = OffsetHistory(MountModel(0.0, 0.0))
-        """From the start, so that a turning field does not swing the offset held before."""
 
-    def wanted_arcsec(self, now_s: float, rate_arcsec_s: float) -> complex | None:
+    def advance_arcsec(self, now_s: float, rate_arcsec_s: float) -> complex | None:
         """None once it is over, whether it worked or not."""
         seen_s = self._seen[-1][0] if self._seen else self._began_s
         if now_s - seen_s > max(3.0, 4 * self._interval_s):

@@ -3,12 +3,13 @@
 import cmath
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
+from slr_tracker.wire.packing import Array
 
 _MEMORY = 44
 """The target's own disturbance is whitened by predicting each residual from this many before it."""
@@ -17,12 +18,12 @@ _LAGS_S = (0.03, 0.15)
 
 
 class Response(NamedTuple):
-    px_per_arcsec: np.ndarray
+    px_per_arcsec: Annotated[np.ndarray, Array(float, 2, 2)]
     """(2, 2): how far the target moves against an offset."""
     error_px_per_arcsec: float
     delay_s: float
     lag_s: float
-    residuals_px: np.ndarray
+    residuals_px: Annotated[np.ndarray, Array(float, None, 2)]
     """(frames, 2), with the target's own disturbance taken out."""
 
     @property

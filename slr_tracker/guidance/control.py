@@ -1,6 +1,7 @@
 """Predictive control: take our own moves out of the picture, and command where the target will be."""
 
 import math
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slr_tracker.guidance.disturbance import DisturbanceFilter
@@ -13,6 +14,7 @@ from slr_tracker.guidance.response import ResponseEstimate
 from slr_tracker.guidance.watch import GrowthWatch, StepWatch, StuckWatch
 from slr_tracker.messages import InhibitReason, Reason, State
 from slr_tracker.tracking.view import Estimate, Measurement
+from slr_tracker.wire.packing import Given
 
 _TIMING_DOUBT_S = 0.01
 _HURRY = 0.5
@@ -35,24 +37,29 @@ class Sighting(NamedTuple):
     """What the mount held beyond our model of it, by the station's reports."""
 
 
+@dataclass
 class Controller:
-    def __init__(self, offsets: OffsetHistory, mount_follows: bool) -> None:
-        self._offsets, self._mount_follows = offsets, mount_follows
-        self.response = ResponseEstimate(trusted=not mount_follows)
-        self._mount_fit = MountFit(offsets)
-        self.mount_px = 0j
-        """From pixels to mount-compensated coordinates."""
-        self.needed_arcsec = 0j
-        """The total offset, the paddle's included, that would have centred the target in the newest frame."""
-        self._sighting: Sighting | None = None
-        self._applied_arcsec, self._mount_sigma_px = 0j, 0.0
-        self._estimate = Estimate(State.NO_FRAMES)
-        self.motion: DisturbanceFilter | None = None
-        """Of the target, while there is one."""
-        self._extend_until_s = -math.inf
-        self.ready = False
-        """Whether the newest frame can be steered on."""
-        self.forgive()
+    _offsets: Given[OffsetHistory]
+    _mount_follows: bool
+    response: ResponseEstimate
+    _mount_fit: MountFit = field(default_factory=MountFit)
+    mount_px: complex = 0j
+    """From pixels to mount-compensated coordinates."""
+    needed_arcsec: complex = 0j
+    """The total offset, the paddle's included, that would have centred the target in the newest frame."""
+    _sighting: Sighting | None = None
+    _applied_arcsec: complex = 0j
+    _mount_sigma_px: float = 0.0
+    _estimate: Estimate = Estimate(State.NO_FRAMES)
+    motion: DisturbanceFilter | None = None
+    """Of the target, while there is one."""
+    _extend_until_s: float = -math.inf
+    ready: bool = False
+    """Whether the newest frame can be steered on."""
+    _steps: StepWatch = field(default_factory=StepWatch)
+    _growth: GrowthWatch = field(default_factory=GrowthWatch)
+    _stuck: StuckWatch = field(default_factory=StuckWatch)
+    _probe: Probe | None = None
 
     def forget_frame(self) -> None:
         """The aim or the target has changed since the newest frame."""
@@ -67,7 +74,7 @@ class Controller:
     def forgive(self) -> None:
         """The operator has acted: what came before says nothing about what follows."""
         self._steps, self._growth, self._stuck = StepWatch(), GrowthWatch(), StuckWatch()
-        self._probe: Probe | None = None
+        self._probe = None
         self.response.interrupt()
 
     def locate_mount(self, sighting: Sighting) -> tuple[complex, float, float]:
@@ -112,8 +119,9 @@ class Controller:
             return None
         if self.motion is None or estimate.track != before.track:
             # It starts from what the tracker has learnt, which for a faint target is far more than one frame says.
+            self._steps = StepWatch()
             self.motion, self._probe = DisturbanceFilter(interval_s, scale.to_px(1 + 0j)), None
-            place_px = complex(estimate.target.x, estimate.target.y) + self.mount_px
+            place_px = estimate.target.place_px + self.mount_px
             for age_s in (interval_s * frames_to_show(estimate), interval_s):
                 self.motion.add(
                     time_s - age_s, place_px - estimate.velocity_px_s * age_s, 2 * estimate.target.sigma_px**2
@@ -135,7 +143,7 @@ class Controller:
         if not (motion and target and scale):
             self.forget_frame()
             return None
-        error = scale.to_sky(complex(target.x, target.y) - self._sighting.aim_px)
+        error = scale.to_sky(target.place_px - self._sighting.aim_px)
         self.needed_arcsec = self._applied_arcsec + error
         if measured or motion.forecast.at(time_s)[1] < _EXTEND_DOUBT_PX**2:
             self._extend_until_s = time_s
@@ -151,32 +159,30 @@ class Controller:
             return None
         self._probe = None
 
-        size, proof = scale.arcsec_per_px, self.response
-        own_step_px = proof.slack_arcsec / size
+        size, response = scale.arcsec_per_px, self.response
+        own_step_px = response.slack_arcsec / size
         # A frame in which the target is dim would only echo the prediction.
         clear = measured if target.snr >= 0.6 * estimate.usual_snr else None
         clear = clear and clear._replace(variance_px2=clear.variance_px2 + motion.seeing_px2)
-        proof.observe(clear, scale, time_s, self._offsets.commanded_arcsec, self._offsets.settling_s)
-        if axis := proof.wrong_axis:
+        response.observe(clear, scale, time_s, self._offsets.commanded_arcsec, self._offsets.settling_s)
+        if axis := response.wrong_axis:
             return InhibitReason(Reason.RUNAWAY, f"corrections along axis{axis} make the error grow; calibrate again")
-        proven = all(proof.proven)
-        moved_px = self._steps.unexplained_px(motion, measured, time_s, self.mount_px, 0.3 if proven else 1.0)
+        proven = all(response.proven)
+        moved_px = self._steps.update(motion, measured, time_s, self.mount_px, 0.3 if proven else 1.0)
         moved_arcsec = (max(moved_px, estimate.jump_px) - own_step_px) * size
         if moved_arcsec > largest_step_arcsec:
             return InhibitReason(
                 Reason.STEP, f"the target moved by {moved_arcsec:.0f} arcseconds that we did not command; resume"
             )
         held, wait_s = self._offsets.commanded_arcsec, 0.5 + 3 * self._offsets.settling_s
-        trusted_error = complex(error.real * proof.proven[0], error.imag * proof.proven[1]) * (not limited)
-        if measured and self._stuck.is_stuck(
-            trusted_error, held, time_s, max(size, 2 * target.sigma_px * size), wait_s
-        ):
+        trusted_error = complex(error.real * response.proven[0], error.imag * response.proven[1]) * (not limited)
+        if measured and self._stuck.update(trusted_error, held, time_s, max(size, 2 * target.sigma_px * size), wait_s):
             return InhibitReason(
                 Reason.NOT_FOLLOWING, "corrections do not reduce the error; is the mount applying them?"
             )
-        if limited or not measured or not (any(proof.proven) or proof.suspect):
+        if limited or not measured or not (any(response.proven) or response.suspect):
             self._growth = GrowthWatch()
-        elif self._growth.has_grown(abs(error), time_s, size, math.sqrt(motion.seeing_px2) * size):
+        elif self._growth.update(abs(error), time_s, size, math.sqrt(motion.seeing_px2) * size):
             return InhibitReason(
                 Reason.RUNAWAY,
                 f"the error has grown to {abs(error):.0f} arcseconds under our corrections; calibrate again",
@@ -187,7 +193,7 @@ class Controller:
         """How far ahead a command aims: past delay and lag, to the middle of the time that it will be in force."""
         return self._offsets.model.delay_s + self._offsets.model.lag_s + interval_s / 2
 
-    def wanted_arcsec(
+    def advance_arcsec(
         self, now_s: float, interval_s: float, look_then: Look | None, following_error_arcsec: complex
     ) -> complex:
         """The offset to command now. `look_then` is for `lead_s` from now."""
@@ -200,7 +206,7 @@ class Controller:
                 return offsets.commanded_arcsec
             self._probe = self._probe or Probe(self._estimate, scale, offsets.commanded_arcsec, error)
             shows = self._estimate.measurement is not None
-            return self._probe.wanted_arcsec(now_s, offsets.settling_s + sighting.exposure_s, interval_s, shows)
+            return self._probe.advance_arcsec(now_s, offsets.settling_s + sighting.exposure_s, interval_s, shows)
 
         def needed(ahead_s: float) -> complex:
             place_px = motion.forecast.at(self._extend_until_s + now_s + ahead_s - sighting.time_s)[0]
@@ -228,5 +234,7 @@ class Controller:
             return
         motion.learn()
         mount_too &= self._mount_follows and any(self.response.proven)
-        if mount_too and self._mount_fit.improve(motion, sighting.scale, sighting.exposure_s, configured_delay_s):
+        if mount_too and self._mount_fit.improve(
+            self._offsets, motion, sighting.scale, sighting.exposure_s, configured_delay_s
+        ):
             self._steps.forget()

@@ -1,12 +1,14 @@
 """The filter of the pointing disturbance, which foresees gears and wind. It has no gains to tune."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from slr_tracker.guidance import kalman
 from slr_tracker.guidance.model_fit import ModelFit
+from slr_tracker.wire.packing import Array
 
 _MEMORY_SAMPLES = 800
 
@@ -14,9 +16,9 @@ _MEMORY_SAMPLES = 800
 class _Belief(NamedTuple):
     """Of one axis at one time. Its arrays are never changed."""
 
-    model: np.ndarray
-    state: np.ndarray
-    cov: np.ndarray
+    model: kalman.Model
+    state: Annotated[np.ndarray, Array(float, kalman.MOST_STATES)]
+    cov: Annotated[np.ndarray, Array(float, kalman.MOST_STATES, kalman.MOST_STATES)]
     time_s: float
 
     def after(self, samples: np.ndarray) -> "_Belief":
@@ -47,8 +49,15 @@ class Forecast(NamedTuple):
         return first * self.axes[0] + second * self.axes[1], (first_px2 + second_px2) / 2
 
 
+@dataclass(kw_only=True)
 class DisturbanceFilter:
     """Takes and gives mount-compensated coordinates."""
+
+    _fits: tuple[ModelFit, ModelFit]
+    forecast: Forecast
+    _rotation: Annotated[np.ndarray, Array(float, 2, 2)]
+    _samples: Annotated[np.ndarray, Array(float, 2, None, 3)]
+    """For each axis, rows of time, value and variance."""
 
     def __init__(self, interval_s: float, axis1: complex) -> None:
         """Works along `axis1` and across it, since each of the mount's axes has periodic errors of its own."""
@@ -57,7 +66,6 @@ class DisturbanceFilter:
         self.forecast = Forecast(tuple(_blank(fit.model) for fit in self._fits), (axis1, 1j * axis1))
         self._rotation = np.array([[axis.real, axis.imag] for axis in self.forecast.axes])
         self._samples = np.zeros((2, 0, 3))
-        """For each axis, rows of time, value and variance."""
 
     def __len__(self) -> int:
         return self._samples.shape[1]

@@ -5,9 +5,13 @@ A model is a vector of logarithms, laid out as the names below say.
 """
 
 import math
+from typing import Annotated
 
 import numpy as np
 from numba import njit
+from pydantic import AfterValidator
+
+from slr_tracker.wire.packing import Array
 
 DRIFT, WALK, JITTER = 0, 1, 2
 """Variance that the velocity gains in a second; that the position gains; and that seeing adds to each frame."""
@@ -17,6 +21,15 @@ FREQUENCY, DAMPING, POWER = 0, 1, 2
 OSCILLATOR_TERMS = 3
 MOST_STATES = 8
 _JUMP_SIGMAS = 4.0
+
+
+def _check(model: np.ndarray) -> np.ndarray:
+    if len(model) not in range(TREND_TERMS, TREND_TERMS + OSCILLATOR_TERMS * MOST_STATES // 2, OSCILLATOR_TERMS):
+        raise ValueError("should be a trend and up to three oscillators")
+    return model
+
+
+Model = Annotated[np.ndarray, Array(float, None), AfterValidator(_check)]
 
 
 @njit(cache=True, fastmath=True)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from slr_tracker.config.settings import GuidanceSettings
-from slr_tracker.guidance.orbits.prediction import target_key
+from slr_tracker.messages import target_key
 
 _ROUNDING_ARCSEC = 2e-4
 """Keeps a value inside its limit after it has been rounded for the wire."""
@@ -15,7 +15,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def for_target(cls, guidance: GuidanceSettings, names: list[str]) -> "Limits":
-        keys = set(map(target_key, names))
+        keys = set(map(target_key, names)) if guidance.targets else ()
         own = next((limits for name, limits in guidance.targets.items() if target_key(name) in keys), guidance)
         return cls(
             own.max_offset_arcsec or guidance.max_offset_arcsec, own.max_rate_arcsec_s or guidance.max_rate_arcsec_s

@@ -1,6 +1,7 @@
 """Learn the Kalman filter's model from the pass itself, by maximum likelihood, a few steps with each frame."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,11 +22,18 @@ _TREND_STEPS = [(1.0, 0.15, 3.0)] * TREND_TERMS
 _OSCILLATOR_STEPS = [(0.03, 0.004, 0.15), (0.7, 0.25, 2.0), (0.5, 0.25, 2.0)]
 
 
+@dataclass(kw_only=True)
 class ModelFit:
+    _prior: kalman.Model
+    model: kalman.Model
+    _step_ranges: list[tuple[float, float, float]]
+    _steps: list[float]
+    _turn: int = 0
+    _calls: int = 0
+
     def __init__(self, interval_s: float) -> None:
         # Before any data: the velocity changes by 0.012 px a frame each frame, and seeing is 0.25 px.
         self._prior = np.log([0.012**2 / interval_s**3, 0.02**2 / interval_s, 0.25**2])
-        self._turn = self._calls = 0
         self._adopt(self._prior.copy())
 
     def _adopt(self, model: np.ndarray) -> None:

@@ -4,6 +4,8 @@ With a wrong model our own moves leak into the target's motion and make it harde
 So the model is chosen under which the filter predicts best.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from slr_tracker.guidance.disturbance import DisturbanceFilter
@@ -17,16 +19,23 @@ _SPEED_PRICE = 6.0
 """In log-likelihood: how much better a top speed must explain the motion before it is believed."""
 
 
+@dataclass
 class MountFit:
-    def __init__(self, offsets: OffsetHistory) -> None:
-        self._offsets, self._calls = offsets, 0
+    _calls: int = 0
 
-    def improve(self, motion: DisturbanceFilter, scale: Scale, exposure_s: float, configured_delay_s: float) -> bool:
+    def improve(
+        self,
+        offsets: OffsetHistory,
+        motion: DisturbanceFilter,
+        scale: Scale,
+        exposure_s: float,
+        configured_delay_s: float,
+    ) -> bool:
         """Returns whether the top speed has changed, which changes the recent past a good deal."""
         self._calls += 1
         if len(motion) < _LEAST_SAMPLES or self._calls % 2:
             return False
-        offsets, model, on_delay = self._offsets, self._offsets.model, self._calls % _DELAY_EVERY == 0
+        model, on_delay = offsets.model, self._calls % _DELAY_EVERY == 0
         times_s = motion.times_s if on_delay else motion.times_s[-_RECENT_SAMPLES:]
         believed = offsets.means_arcsec(times_s, exposure_s, model)
 

@@ -1,10 +1,14 @@
 """The one history of the offsets commanded, and where the mount is believed to be because of them."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numba import njit
+from pydantic import PositiveInt
+
+from slr_tracker.wire.packing import Array
 
 _MEMORY = 2048
 _LONG_AGO_S = -1e6
@@ -18,11 +22,17 @@ class MountModel(NamedTuple):
     fastest_arcsec_s: float = 1e9
 
 
+@dataclass(kw_only=True)
 class OffsetHistory:
+    model: MountModel
+    commanded_arcsec: complex
+    _moves: Annotated[np.ndarray, Array(float, 2 * _MEMORY, 5)]
+    """Rows of when a command was sent, its two axes, and where the two axes were when it took effect."""
+    _count: PositiveInt
+
     def __init__(self, model: MountModel) -> None:
         self.model = model
         self._moves = np.zeros((2 * _MEMORY, 5))
-        """Rows of when a command was sent, its two axes, and where the two axes were when it took effect."""
         self.assume(0j)
 
     @property
@@ -97,7 +107,7 @@ def _mean(
     first_s = max(middle_s - delay_s - duration_s / 2, moves[0, 0])
     until_s, total = first_s + duration_s, 0j
     n = np.searchsorted(moves[:, 0], until_s) - 1
-    while until_s > first_s:
+    while until_s > first_s and n >= 0:
         since_s = max(moves[n, 0], first_s)
         for axis in range(2):
             goal = moves[n, 1 + axis]

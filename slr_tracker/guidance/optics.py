@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -87,6 +88,7 @@ def settings_geometry(optics: OpticsSettings, first_seen: Geometry) -> Geometry:
     return Geometry(first_seen.size_px, optics.binning or first_seen.binning, optics.origin_px or first_seen.origin_px)
 
 
+@lru_cache(maxsize=4)
 def rebinning(old: Geometry, new: Geometry) -> Rebinning | InhibitReason:
     """Exact, or else the mismatch: a frame of another size that does not say how it was cut could be either."""
     told_binning, told_origin = bool(old.binning and new.binning), bool(old.origin_px and new.origin_px)

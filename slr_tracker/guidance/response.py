@@ -54,12 +54,17 @@ class _Trial:
     misses: list[tuple[complex, float]] = field(default_factory=list)
 
 
+@dataclass(kw_only=True)
 class ResponseEstimate:
+    proven: list[bool]
+    _shortfalls: tuple[_Shortfall, _Shortfall]
+    _overall: _Shortfall
+    _trial: _Trial | None = None
+    _start_arcsec: complex | None = None
+
     def __init__(self, trusted: bool = False) -> None:
         self.proven = [trusted, trusted]
         self._shortfalls, self._overall = (_Shortfall(), _Shortfall()), _Shortfall()
-        self._trial: _Trial | None = None
-        self._start_arcsec: complex | None = None
 
     @property
     def slack_arcsec(self) -> float:
@@ -137,7 +142,7 @@ class ResponseEstimate:
         noise_px2 = sum(variance for _, variance in trial.misses) / count**2
         if count < _MOST_LOOKS and noise_px2 > max(doubt_px2, (0.2 * abs(trial.step_arcsec) / size) ** 2):
             return
-        self._judge(
+        self._weigh(
             trial.step_arcsec,
             sum(missed for missed, _ in trial.misses) / count,
             (doubt_px2 + noise_px2) * size**2,
@@ -145,7 +150,7 @@ class ResponseEstimate:
         )
         self._trial = None
 
-    def _judge(self, step: complex, missed: complex, variance: float, arcsec_per_px: float) -> None:
+    def _weigh(self, step: complex, missed: complex, variance: float, arcsec_per_px: float) -> None:
         # Backlash and a slightly wrong scale make no step exact.
         self._overall.add(step, missed, variance + abs(0.2 * step) ** 2)
         for n, (axis, shortfall) in enumerate(zip(_AXES, self._shortfalls, strict=True)):

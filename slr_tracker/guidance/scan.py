@@ -1,6 +1,7 @@
 """Sweep a bounded pattern, long along the track because that is where predictions err."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from slr_tracker.errors import Refusal
@@ -9,14 +10,21 @@ _MOST_POINTS = 5000
 
 
 class ScanPattern(NamedTuple):
-    along_arcsec: float = 120.0
+    along_arcsec: float
     """How far to either side of the start."""
-    cross_arcsec: float = 30.0
-    step_arcsec: float = 15.0
-    dwell_s: float = 0.5
+    cross_arcsec: float
+    step_arcsec: float
+    dwell_s: float
 
 
+@dataclass(kw_only=True)
 class Scan:
+    start_arcsec: complex
+    _points_arcsec: list[complex]
+    _stay_s: float
+    _leave_s: float
+    _held_arcsec: complex
+
     def __init__(self, pattern: ScanPattern, start_arcsec: complex, settling_s: float) -> None:
         along, cross = (int(reach / pattern.step_arcsec) for reach in (pattern.along_arcsec, pattern.cross_arcsec))
         if (2 * along + 1) * (2 * cross + 1) > _MOST_POINTS:
@@ -29,7 +37,7 @@ class Scan:
         self.start_arcsec, self._stay_s = start_arcsec, pattern.dwell_s + settling_s
         self._leave_s, self._held_arcsec = math.inf, start_arcsec + math.inf
 
-    def wanted_arcsec(self, now_s: float, held_arcsec: complex, along: complex) -> complex | None:
+    def advance_arcsec(self, now_s: float, held_arcsec: complex, along: complex) -> complex | None:
         """`along` is the direction of the track. None once the pattern is done."""
         if now_s >= self._leave_s:
             self._points_arcsec.pop()

@@ -3,6 +3,7 @@
 import cmath
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from slr_tracker.errors import Refusal
@@ -11,6 +12,7 @@ from slr_tracker.guidance.limits import Limits
 from slr_tracker.guidance.offsets import OffsetHistory
 from slr_tracker.guidance.scan import Scan
 from slr_tracker.messages import InhibitReason, Mode, Reason
+from slr_tracker.wire.packing import Given
 
 HEARTBEAT_S = 0.2
 """The longest time between messages."""
@@ -28,19 +30,24 @@ class Decision(NamedTuple):
     limited: str | None = None
 
 
+@dataclass
 class Steering:
-    def __init__(self, offsets: OffsetHistory, limits: Limits) -> None:
-        self._offsets, self.limits = offsets, limits
-        self.mode, self.why = Mode.WATCH, DISARMED
-        """`why` is the reason for watching or holding."""
-        self.offset_known, self.arm_when_known = True, False
-        self.routine: Scan | Calibration | None = None
-        self.finished: Calibration | None = None
-        """A calibration that has ended, for the pipeline to collect."""
-        self.steered_s = self.cleared_s = self._decided_s = -math.inf
-        self._before_routine = self.mode, self.why
-        self._goal_arcsec: complex | None = None
-        self._goal_until_s = math.inf
+    _offsets: Given[OffsetHistory]
+    limits: Limits
+    mode: Mode = Mode.WATCH
+    why: InhibitReason = DISARMED
+    """The reason for watching or holding."""
+    offset_known: bool = True
+    arm_when_known: bool = False
+    routine: Scan | Calibration | None = None
+    finished: Calibration | None = None
+    """A calibration that has ended, for the pipeline to collect."""
+    steered_s: float = -math.inf
+    cleared_s: float = -math.inf
+    _decided_s: float = -math.inf
+    _before_routine: tuple[Mode, InhibitReason] = Mode.WATCH, DISARMED
+    _goal_arcsec: complex | None = None
+    _goal_until_s: float = math.inf
 
     def arm(self) -> None:
         if not self.offset_known:
@@ -124,9 +131,9 @@ class Steering:
         if self.routine and self._goal_arcsec is None:
             routine = self.routine
             wanted = (
-                routine.wanted_arcsec(now_s, held, along)
+                routine.advance_arcsec(now_s, held, along)
                 if isinstance(routine, Scan)
-                else routine.wanted_arcsec(now_s, self.limits.rate_arcsec_s)
+                else routine.advance_arcsec(now_s, self.limits.rate_arcsec_s)
             )
             if wanted is not None:
                 return wanted

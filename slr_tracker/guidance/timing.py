@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections import deque
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slr_tracker.config.settings import SourceSettings
@@ -20,18 +20,18 @@ class Exposure(NamedTuple):
     inhibit: InhibitReason | None
 
 
+@dataclass
 class Timeline:
     """Seconds since the start that never run backward, whatever is done to the computer's clock."""
 
-    def __init__(self) -> None:
-        self._epoch_ns: int | None = None
-        self._now_s, self._exposure_s = 0.0, -math.inf
+    now_s: float = 0.0
+    _epoch_ns: int | None = None
+    _exposure_s: float = -math.inf
 
-    def advance_s(self, now_ns: int) -> float:
-        if self._epoch_ns is None or self.seconds(now_ns) < self._now_s:
-            self._epoch_ns = now_ns - round(self._now_s * _SECOND_NS)
-        self._now_s = max(self._now_s, self.seconds(now_ns))
-        return self._now_s
+    def advance(self, now_ns: int) -> None:
+        if self._epoch_ns is None or self.seconds(now_ns) < self.now_s:
+            self._epoch_ns = now_ns - round(self.now_s * _SECOND_NS)
+        self.now_s = max(self.now_s, self.seconds(now_ns))
 
     def seconds(self, utc_ns: int) -> float:
         assert self._epoch_ns is not None
@@ -42,16 +42,16 @@ class Timeline:
         return self._exposure_s
 
 
+@dataclass
 class FrameClock:
-    def __init__(self) -> None:
-        self.least_step_s = 0.0
-        """Frames may arrive in bursts, but were not exposed so."""
-        self.interval_s = _USUAL_INTERVAL_S
-        self._intervals_s: deque[float] = deque(maxlen=7)
-        self._stamps_ns: deque[int] = deque(maxlen=3)
-        self._middle_ns: int | None = None
-        self._fault: InhibitReason | None = None
-        self._good_frames = 0
+    least_step_s: float = 0.0
+    """Frames may arrive in bursts, but were not exposed so."""
+    interval_s: float = _USUAL_INTERVAL_S
+    _intervals_s: list[float] = field(default_factory=list)
+    _stamps_ns: list[int] = field(default_factory=list)
+    _middle_ns: int | None = None
+    _fault: InhibitReason | None = None
+    _good_frames: int = 0
 
     @property
     def patience_s(self) -> float:
@@ -79,7 +79,7 @@ class FrameClock:
         else:
             self._fault = None
         if self._middle_ns is not None and middle_ns > self._middle_ns:
-            self._intervals_s.append((middle_ns - self._middle_ns) / _SECOND_NS)
+            self._intervals_s = [*self._intervals_s[-6:], (middle_ns - self._middle_ns) / _SECOND_NS]
             self.interval_s = max(statistics.median_low(self._intervals_s), 1e-4)
         self._middle_ns = middle_ns
         self.least_step_s = 0.3 * self.interval_s if self._fault or by_arrival else 1e-5
@@ -93,7 +93,7 @@ class FrameClock:
         if frame.stamp_ns is None or middle_ns is None:
             return f"the frames carry no time; have the camera write one, {_USE_ARRIVAL}"
         repeated = bool(self._stamps_ns) and frame.stamp_ns <= self._stamps_ns[-1]
-        self._stamps_ns.append(frame.stamp_ns)
+        self._stamps_ns = [*self._stamps_ns[-2:], frame.stamp_ns]
         whole_seconds = len(self._stamps_ns) > 1 and not any(stamp % _SECOND_NS for stamp in self._stamps_ns)
         if whole_seconds and self._stamps_ns[-1] - self._stamps_ns[-2] < 4 * _SECOND_NS:
             return f"the time stamps are whole seconds, too coarse at this frame rate; write fractions, {_USE_ARRIVAL}"

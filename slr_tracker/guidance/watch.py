@@ -1,7 +1,7 @@
 """Signs that steering must stop: the target moves as no satellite does, or our corrections do no good."""
 
 import math
-from collections import deque
+from dataclasses import dataclass, field
 
 from slr_tracker.guidance.disturbance import DisturbanceFilter, Forecast
 from slr_tracker.tracking.view import Measurement
@@ -12,18 +12,17 @@ _GROWTH_ARCSEC, _GROWTH_PX, _GROWTH_FRAMES = 12.0, 6.0, 2
 _FORGET_S = 10.0
 
 
+@dataclass
 class StepWatch:
     """A hand on the paddle shows as a move that the forecast of a second ago knew nothing of."""
 
-    def __init__(self) -> None:
-        self._forecasts: deque[tuple[Forecast, complex]] = deque()
-        self._motion: DisturbanceFilter | None = None
-        self._locked_s = 0.0
+    _forecasts: list[tuple[Forecast, complex]] = field(default_factory=list)
+    _locked_s: float | None = None
 
     def forget(self) -> None:
         self._forecasts.clear()
 
-    def unexplained_px(
+    def update(
         self,
         motion: DisturbanceFilter,
         measured: Measurement | None,
@@ -32,12 +31,11 @@ class StepWatch:
         mount_doubt: float,
     ) -> float:
         """The size of such a move, or 0. The share `mount_doubt` of our own moves may have gone astray."""
-        if motion is not self._motion:
-            self._motion, self._locked_s, self._forecasts = motion, time_s, deque()
+        self._locked_s = time_s if self._locked_s is None else self._locked_s
         if not measured or time_s - self._locked_s < _LEARNING_S or len(motion) < _LEARNING_SAMPLES:
             return 0.0
         while len(self._forecasts) > 1 and time_s - self._forecasts[1][0].time_s >= _LOOK_BACK_S:
-            self._forecasts.popleft()
+            self._forecasts.pop(0)
         if not self._forecasts or time_s - self._forecasts[-1][0].time_s >= _LOOK_BACK_S / 5:
             self._forecasts.append((motion.forecast, mount_px))
         forecast, mount_then_px = self._forecasts[0]
@@ -46,11 +44,13 @@ class StepWatch:
         return missed_px if missed_px > 6 * math.sqrt(variance_px2 + measured.variance_px2) else 0.0
 
 
+@dataclass
 class GrowthWatch:
-    def __init__(self) -> None:
-        self._least_arcsec, self._time_s, self._frames = math.inf, 0.0, 0
+    _least_arcsec: float = math.inf
+    _time_s: float = 0.0
+    _frames: int = 0
 
-    def has_grown(self, error_arcsec: float, time_s: float, arcsec_per_px: float, doubt_arcsec: float) -> bool:
+    def update(self, error_arcsec: float, time_s: float, arcsec_per_px: float, doubt_arcsec: float) -> bool:
         """Whether the error is well above the least that it has lately been."""
         if error_arcsec < self._least_arcsec:
             self._least_arcsec = error_arcsec
@@ -62,13 +62,13 @@ class GrowthWatch:
         return self._frames >= _GROWTH_FRAMES
 
 
+@dataclass
 class StuckWatch:
     """Control leaves no lasting error. One that outlives corrections many times its size shows a stuck mount."""
 
-    def __init__(self) -> None:
-        self._since: tuple[float, complex, complex] | None = None
+    _since: tuple[float, complex, complex] | None = None
 
-    def is_stuck(
+    def update(
         self, error_arcsec: complex, held_arcsec: complex, time_s: float, least_arcsec: float, wait_s: float
     ) -> bool:
         if self._since is None or abs(self._since[1]) < least_arcsec or (error_arcsec / self._since[1]).real < 0.6:

@@ -12,10 +12,11 @@ from typing import Any
 from slr_tracker.client import Corrections
 from slr_tracker.config.settings import Settings
 from slr_tracker.errors import Refusal
-from slr_tracker.messages import AXES, iso_time, named_pair, parse_time
+from slr_tracker.messages import iso_time, parse_time
 from slr_tracker.mounts.mount import Mount, MountStatus
 from slr_tracker.wire.curve import Keys
 from slr_tracker.wire.publisher import Publisher
+from slr_tracker.wire.values import named_pair
 
 log = logging.getLogger(__name__)
 _REPORT_EVERY_S, _RETRY_S = 0.1, 1.0
@@ -71,5 +72,5 @@ def _carry(corrections: Corrections, mount: Mount, reports: Publisher, settings:
 
 
 def _report(status: MountStatus) -> str:
-    said = status._asdict() | {"applied_arcsec": named_pair(AXES, status.applied_arcsec)}
+    said = status._asdict() | {"applied_arcsec": named_pair(status.applied_arcsec)}
     return json.dumps({"time": iso_time(time.time_ns()), **said, "setpoint": True, "inhibit": False}, allow_nan=False)

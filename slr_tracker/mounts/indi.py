@@ -10,7 +10,9 @@ from pydantic import BaseModel, ConfigDict
 from slr_tracker.cameras.indi_device import MOUNT, IndiDevice
 from slr_tracker.config.settings import Settings
 from slr_tracker.errors import Refusal
-from slr_tracker.mounts.mount import Mount, MountStatus, offset_of, reversed_as
+from slr_tracker.files import write_whole
+from slr_tracker.messages import offset_of
+from slr_tracker.mounts.mount import Mount, MountStatus, reversed_as
 
 _SIDEREAL_ARCSEC_S = 15.041
 _SHORTEST_MS, _LONGEST_MS = 10, 400
@@ -35,15 +37,19 @@ class _Ledger(BaseModel):
     """Which way a pulse to the north goes, once that has been looked at."""
 
 
+def read_ledger(path: Path) -> _Ledger:
+    try:
+        return _Ledger.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return _Ledger()
+    except ValueError:
+        raise Refusal(f"{path}: damaged; delete it to count from where the mount is now") from None
+
+
 class IndiMount(Mount):
     def __init__(self, settings: Settings) -> None:
         self._reverse, self._path = settings.bridge.reverse, Path(settings.storage.directory, "pulses.json")
-        try:
-            self._ledger = _Ledger.model_validate_json(self._path.read_bytes())
-        except FileNotFoundError:
-            self._ledger = _Ledger()
-        except ValueError:
-            raise Refusal(f"{self._path}: damaged; delete it to count from where the mount is now") from None
+        self._ledger = read_ledger(self._path)
         self._device = IndiDevice(settings.bridge.url, settings.bridge.device, MOUNT, "bridge")
         self._pulsed: str | None = None
         self._before_pulse, self._new = self._ledger, True
@@ -138,10 +144,6 @@ class IndiMount(Mount):
         return 15 * self._device.number(_PLACE, "RA"), self._device.number(_PLACE, "DEC")
 
     def _save(self, **changes: Any) -> None:
-        ledger, draft = (
-            self._ledger.model_copy(update=changes | {"place_deg": self._place_deg()}),
-            self._path.with_suffix(".new"),
-        )
-        draft.write_text(ledger.model_dump_json())
-        draft.replace(self._path)
+        ledger = self._ledger.model_copy(update=changes | {"place_deg": self._place_deg()})
+        write_whole(self._path, ledger.model_dump_json().encode())
         self._ledger = ledger

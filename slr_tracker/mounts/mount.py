@@ -26,9 +26,5 @@ class Mount(ABC):
     def close(self) -> None: ...
 
 
-def offset_of(message: dict[str, Any]) -> complex:
-    return complex(message["offset_arcsec"]["axis1"], message["offset_arcsec"]["axis2"])
-
-
 def reversed_as(value: complex, reverse: tuple[bool, bool]) -> complex:
     return complex(-value.real if reverse[0] else value.real, -value.imag if reverse[1] else value.imag)

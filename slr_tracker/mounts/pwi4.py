@@ -7,7 +7,8 @@ from typing import Any
 from slr_tracker.cameras.camera import host_and_port
 from slr_tracker.config.settings import Settings
 from slr_tracker.errors import Refusal
-from slr_tracker.mounts.mount import Mount, MountStatus, offset_of, reversed_as
+from slr_tracker.messages import offset_of
+from slr_tracker.mounts.mount import Mount, MountStatus, reversed_as
 
 _LEAST_COSINE = math.cos(math.radians(88))
 """Near the pole of the first axis, an angle on the sky would take any amount of turning."""

@@ -8,29 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from slr_tracker.errors import NotFound, Refusal
-from slr_tracker.messages import iso_time
+from slr_tracker.messages import Json, iso_time
 from slr_tracker.records.database import open_for_reading
 
-Json = dict[str, Any]
 LATEST_NS = 2**63 - 1
-MESSAGE_COLUMNS = (
-    *(
-        "id",
-        "pass",
-        "sent",
-        "run",
-        "seq",
-        "pass_id",
-        "target_id",
-        "frame",
-        "exposed",
-        "time_source",
-        "expires",
-        "state",
-    ),
-    *("mode", "valid", "reason", "limited", "x", "y", "sigma_px", "snr", "score", "aim_x", "aim_y", "axis1_arcsec"),
-    *("axis2_arcsec", "along_arcsec", "cross_arcsec", "time_bias_ms", "error_arcsec", "latency_ms"),
-)
 _CHART_POINTS, _MOST_EVENTS = 600, 500
 
 
@@ -92,6 +73,9 @@ class HistoryReader:
         )
         more = (rows[-1]["sent_ns"], rows[-1]["id"]) if len(rows) == limit else None
         return [_readable(row) | {"valid": bool(row["valid"])} for row in rows], more
+
+    def message_columns(self) -> list[str]:
+        return [row["name"].removesuffix("_ns") for row in self._rows("PRAGMA table_info(messages)")]
 
     def events(
         self, start_ns: int = 0, end_ns: int = LATEST_NS, before: int = LATEST_NS, limit: int = 100

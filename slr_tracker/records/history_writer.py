@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any, Self
 
 from slr_tracker.config.settings import Settings
-from slr_tracker.messages import Message, Mode, Reason, State
+from slr_tracker.messages import Json, Mode, Reason, State
 from slr_tracker.records.pictures import TargetStack
 from slr_tracker.records.telemetry import Sent
+from slr_tracker.wire.message import Message
+from slr_tracker.wire.values import named_pair
 
 _PAUSE_NS, _LONGEST_PASS_NS = 600 * 10**9, 6 * 3600 * 10**9
 """Where nobody says when passes begin, a pause in the frames or their sheer length divides them."""
@@ -24,6 +26,7 @@ class HistoryWriter:
         self._pass: dict[str, Any] | None = None
         self._last: Message | None = None
         self._told_ns: dict[str, int] = {}
+        self._columns: list[str] = []
         self._stack, self._thumbnail_ns, self._settled_ns = TargetStack(), 0, 0
 
     def bookmark(self) -> Self:
@@ -42,8 +45,11 @@ class HistoryWriter:
             self._note_changes(last, message, database)
         # A heartbeat that moves nothing and says nothing new is not kept.
         if changed or message.valid or message.frame is not None:
-            row = _message_row(self._pass["id"] if self._pass else None, sent)
-            database.execute(f"INSERT INTO messages VALUES (NULL{', ?' * len(row)})", row)
+            self._columns = self._columns or [column[1] for column in database.execute("PRAGMA table_info(messages)")]
+            row = _flat_message(sent) | {"pass": self._pass and self._pass["id"]}
+            database.execute(
+                f"INSERT INTO messages VALUES ({', '.join('?' * len(self._columns))})", [*map(row.get, self._columns)]
+            )
 
     def _find_pass(self, message: Message, database: sqlite3.Connection) -> None:
         now, now_ns = self._pass, message.sent_ns
@@ -83,7 +89,7 @@ class HistoryWriter:
                 now["error_squares"] + sum(errors),
             )
         snr = message.target.snr if locked and message.target else 0
-        latest = *_pair(message.offset_arcsec), message.along_track and message.along_track[2]
+        latest = map(_flat_message(sent).get, ("axis1_arcsec", "axis2_arcsec", "time_bias_ms"))
         database.execute(
             """INSERT INTO seconds VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE SET
             frames = frames + 1, locked = locked + ?3, snr_sum = snr_sum + ?4, error_count = error_count + ?5,
@@ -109,11 +115,10 @@ class HistoryWriter:
         if last and now.mode is not last.mode:
             told("mode", f"{last.mode} → {now.mode}")
         # A cause that comes and goes is told once in a while.
-        reason = now.inhibit.reason if now.inhibit else None
-        new = reason not in _ORDINARY and reason != (last and _circumstances(last)[-1])
-        if now.inhibit and new and abs(now.sent_ns - self._told_ns.get(now.inhibit.reason, 0)) > 10 * 10**9:
-            self._told_ns[now.inhibit.reason] = now.sent_ns
-            told("reason", f"{reason}: {now.inhibit.detail}")
+        new = now.reason not in _ORDINARY and now.reason != (last and last.reason)
+        if now.reason and new and abs(now.sent_ns - self._told_ns.get(now.reason, 0)) > 10 * 10**9:
+            self._told_ns[now.reason] = now.sent_ns
+            told("reason", f"{now.reason}: {now.detail}")
 
     def add_event(self, time_ns: int, kind: str, text: str, who: str, database: sqlite3.Connection) -> None:
         row = time_ns, self._pass and self._pass["id"], kind, _storable(who), _storable(text)
@@ -128,25 +133,19 @@ class HistoryWriter:
                 self.add_event(time_ns, "setting", f"{key}: {before[key]} → {new}", who, database)
 
 
-def _message_row(pass_number: int | None, sent: Sent) -> tuple[Any, ...]:
-    m = sent.message
-    numbers = *(m.target or [None] * 5)[:5], *_pair(m.aim_px), *_pair(m.offset_arcsec), *(m.along_track or [None] * 3)
-    return (
-        *(pass_number, m.sent_ns, m.run, m.seq, m.pass_id, m.target_id, m.frame, m.exposed_ns, m.time_source),
-        *(m.expires_ns, m.state, m.mode, m.valid, m.inhibit and m.inhibit.reason, m.limited),
-        *(
-            None if value is None else round(float(value), 4)
-            for value in (*numbers, sent.error_arcsec, sent.latency_ms)
-        ),
-    )
-
-
-def _pair(value: complex | None) -> tuple[float | None, float | None]:
-    return (None, None) if value is None else (float(value.real), float(value.imag))
+def _flat_message(sent: Sent) -> Json:
+    """By the names of columns. The table keeps those that it has."""
+    message = sent.message
+    flat = vars(message) | {"error_arcsec": sent.error_arcsec, "latency_ms": sent.latency_ms}
+    for part in filter(None, (message.target, message.along_track)):
+        flat |= vars(part)
+    flat |= named_pair(message.aim_px, "aim_x", "aim_y") or {}
+    flat |= named_pair(message.offset_arcsec, "axis1_arcsec", "axis2_arcsec") or {}
+    return {name: round(value, 4) if isinstance(value, float) else value for name, value in flat.items()}
 
 
 def _circumstances(message: Message) -> tuple[object, ...]:
-    return message.run, message.pass_id, message.state, message.mode, message.inhibit and message.inhibit.reason
+    return message.run, message.pass_id, message.state, message.mode, message.reason
 
 
 def _flat(settings: Settings) -> dict[str, str]:

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from slr_tracker.messages import Entry, iso_time
+from slr_tracker.messages import iso_time
 from slr_tracker.records.recording import RecordingWriter
 from slr_tracker.records.recording_store import RecordingStore
 from slr_tracker.records.telemetry import Begin, End, Save, Sent
+from slr_tracker.session.entry import Entry
 
 log = logging.getLogger(__name__)
 _BACKLOG_BYTES = 256e6
@@ -48,7 +49,7 @@ class Recorder:
         if self._overflowed:
             self._complain(_TOO_SLOW)
             item = End()
-        # The state is large, but comes once; frames are what a disk must keep up with.
+        # A checkpoint is large, but comes once; frames are what a disk must keep up with.
         self._offered_bytes += 0 if isinstance(item, Begin) else _size_bytes(item)
         self._queue.put(item)
 
@@ -104,7 +105,7 @@ class Recorder:
         if isinstance(item, Sent):
             writer.add_line({"sent": item.message.as_dict()})
         else:
-            writer.add_entry(*item)
+            writer.add_entry(item)
 
     def _finish(self) -> None:
         writer, self._writer = self._writer, None
@@ -123,5 +124,5 @@ class Recorder:
 def _size_bytes(item: Any) -> int:
     """A little more than it takes on disk."""
     if isinstance(item, Begin):
-        return sum(memoryview(part).nbytes for part in item.state) + 100_000
-    return item.arguments["frame"].pixels.nbytes + 6500 if isinstance(item, Entry) and item.name == "observe" else 1000
+        return sum(map(len, item.checkpoint)) + 500_000
+    return item.pixels.nbytes + 6500 if isinstance(item, Entry) and item.pixels is not None else 1000

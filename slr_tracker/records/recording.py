@@ -1,79 +1,77 @@
 """The files of one recording. docs/records.md describes the format."""
 
-import dataclasses
+import hashlib
 import json
-import pickle
+import zipfile
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from slr_tracker.config.settings import Settings
 from slr_tracker.errors import Refusal
-from slr_tracker.guidance.orbits.cpf import PositionTable
-from slr_tracker.guidance.orbits.elements import Elements
-from slr_tracker.guidance.orbits.ephemeris import Ephemeris
-from slr_tracker.guidance.scan import ScanPattern
-from slr_tracker.messages import Frame, Report, iso_time
-from slr_tracker.records.state import code_fingerprint
+from slr_tracker.files import write_whole
+from slr_tracker.guidance.orbits.catalogue import Catalogue
+from slr_tracker.messages import Frame, Json, iso_time
 from slr_tracker.records.telemetry import Begin
+from slr_tracker.session.entry import Entry
+from slr_tracker.wire.values import adapter
 
-Json = dict[str, Any]
-ABOUT, JOURNAL, STATE, KEEP = "recording.json", "journal.jsonl", "state.bin", "KEEP"
+FORMAT = 2
+ABOUT, JOURNAL, CHECKPOINT, KEEP = "recording.json", "journal.jsonl", "checkpoint.npz", "KEEP"
 SENSOR_FILES = {"dark": "dark.fits", "gain": "gain.fits", "mask": "mask.fits"}
-_PREDICTIONS: dict[str, Any] = {"table": PositionTable, "elements": Elements}
-_TUPLES: dict[str, Any] = {"report": Report, "scan": ScanPattern}
+_CORE = ("detection", "guidance", "session", "tracking", "wire")
 
 
 def frame_file(index: int) -> str:
     return f"frames/{index:06d}.fits"
 
 
+@cache
+def code_fingerprint() -> str:
+    """A checkpoint is no format: only the code that wrote it reads it."""
+    files = sorted(file for name in _CORE for file in (Path(__file__).parents[1] / name).rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
 class RecordingWriter:
     def __init__(self, folder: Path, begin: Begin, cause: str) -> None:
         (folder / "frames").mkdir(parents=True)
-        self.folder, self.frames, self.size_bytes = folder, 0, 0
+        self.folder, self.frames = folder, 0
         self._about: Json = {
-            "format": 1,
+            "format": FORMAT,
             "name": folder.name,
             "cause": cause,
             "start": iso_time(begin.message.sent_ns),
             "message": begin.message.as_dict(),
-            "settings": begin.settings.model_dump(mode="json"),
-            "prediction": _encode(begin.prediction),
+            "settings": begin.settings,
+            "orbits": adapter(Catalogue).dump_python(begin.orbits),
             "model_sha256": begin.model_sha256,
             "code_sha256": code_fingerprint(),
         }
-        self._write_about()
-        with (folder / STATE).open("wb") as file:
-            pickle.dump([pickle.PickleBuffer(part) for part in begin.state], file, 5)
-            self.size_bytes += file.tell()
+        write_whole(folder / ABOUT, json.dumps(self._about).encode())
+        np.savez(folder / CHECKPOINT, *begin.checkpoint)
+        self.size_bytes = sum((folder / name).stat().st_size for name in (ABOUT, CHECKPOINT))
         for name, file_name in SENSOR_FILES.items():
             if (pixels := getattr(begin.sensor, name)) is not None:
                 self._write_fits(file_name, pixels, {})
         self._journal = (folder / JOURNAL).open("w", buffering=1)
 
-    def add_entry(self, name: str, now_ns: int, arguments: Json, who: str | None) -> None:
-        if name == "observe":
-            frame: Frame = arguments["frame"]
-            self._write_fits(frame_file(self.frames), frame.pixels, _cards(frame))
-            arguments = {key: value for key, value in vars(frame).items() if key != "pixels"}
+    def add_entry(self, entry: Entry) -> None:
+        if entry.pixels is not None:
+            self._write_fits(frame_file(self.frames), entry.pixels, _cards(Frame(entry.pixels, **entry.body)))
             self.frames += 1
-        self.add_line({"do": name, "ns": now_ns, "with": _encode(arguments)} | ({"who": who} if who else {}))
+        line = {"do": entry.name, "ns": entry.now_ns, "with": entry.body or {}}
+        self.add_line(line | {key: value for key, value in (("who", entry.who), ("sent_ns", entry.sent_ns)) if value})
 
     def add_line(self, line: Json) -> None:
         self.size_bytes += self._journal.write(json.dumps(line) + "\n")
 
     def close(self) -> None:
         self._journal.close()
-        self._about |= {"frames": self.frames, "bytes": self.size_bytes}
-        self._write_about()
-
-    def _write_about(self) -> None:
-        draft = self.folder / f"{ABOUT}.new"
-        draft.write_text(json.dumps(self._about, indent=1))
-        draft.replace(self.folder / ABOUT)
+        write_whole(
+            self.folder / ABOUT, json.dumps(self._about | {"frames": self.frames, "bytes": self.size_bytes}).encode()
+        )
 
     def _write_fits(self, name: str, pixels: np.ndarray, cards: Json) -> None:
         from astropy.io import fits
@@ -103,7 +101,7 @@ def _cards(frame: Frame) -> Json:
 def read_about(folder: Path) -> Json:
     try:
         about = json.loads((folder / ABOUT).read_bytes())
-        if about["format"] > 1:
+        if about["format"] > FORMAT:
             raise Refusal(f"{folder}: recorded by a newer slr-tracker; upgrade")
         return about | {key: about[key] for key in ("name", "cause", "start", "message", "settings")}
     except (OSError, ValueError, KeyError, TypeError):
@@ -121,37 +119,11 @@ def read_journal(folder: Path) -> Iterator[Json]:
                 raise Refusal(f"{folder / JOURNAL}: line {number} is damaged") from None
 
 
-def _encode(value: Any) -> Any:
-    if isinstance(value, complex):
-        return {"$complex": [value.real, value.imag]}
-    if isinstance(value, np.ndarray):
-        return {"$array": value.tolist()}
-    if isinstance(value, Ephemeris):
-        kind = next(name for name, kind in _PREDICTIONS.items() if isinstance(value.prediction, kind))
-        fields = dataclasses.asdict(value.prediction) | {"ut1_minus_utc_s": value.ut1_minus_utc_s}
-        return {f"${kind}": _encode(fields)}
-    for name, kind in _TUPLES.items():
-        if isinstance(value, kind):
-            return {f"${name}": _encode(value._asdict())}
-    return {key: _encode(part) for key, part in value.items()} if isinstance(value, dict) else value
-
-
-def decode(value: Any, settings: Settings) -> Any:
-    """The arguments of an entry. `settings` say where a prediction is seen from."""
-    if isinstance(value, list):
-        return tuple(value)
-    if not isinstance(value, dict):
-        return value
-    fields = {key: decode(part, settings) for key, part in value.items()}
-    tag = next(iter(fields), "")
-    inner: Any = fields.get(tag)
-    if tag == "$complex":
-        return complex(*inner)
-    if tag == "$array":
-        return np.array(inner)
-    if tag.startswith("$") and tag[1:] in _TUPLES:
-        return _TUPLES[tag[1:]](**inner)
-    if tag.startswith("$") and tag[1:] in _PREDICTIONS:
-        ut1_minus_utc_s = inner.pop("ut1_minus_utc_s")
-        return Ephemeris(_PREDICTIONS[tag[1:]](**inner), settings, ut1_minus_utc_s)
-    return fields
+def read_checkpoint(folder: Path) -> list[np.ndarray]:
+    try:
+        with np.load(folder / CHECKPOINT, allow_pickle=False) as parts:
+            if sum(member.file_size for member in parts.zip.infolist()) > (folder / CHECKPOINT).stat().st_size:
+                raise ValueError("it is compressed")
+            return list(parts.values())
+    except (OSError, ValueError, TypeError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile) as error:
+        raise Refusal(str(error)) from None

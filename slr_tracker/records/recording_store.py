@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from slr_tracker.errors import NotFound, Refusal
-from slr_tracker.records.recording import ABOUT, JOURNAL, KEEP, SENSOR_FILES, STATE, Json, frame_file, read_about
+from slr_tracker.messages import Json
+from slr_tracker.records.recording import ABOUT, CHECKPOINT, JOURNAL, KEEP, SENSOR_FILES, frame_file, read_about
 
 _RESERVE_BYTES, _RESERVE_SHARE = 500e6, 0.05
 """Left free for the history, the saved state and everybody else."""
@@ -86,7 +87,11 @@ def _own_files(folder: Path) -> list[Path]:
     last = [path for path in (folder / JOURNAL, folder / ABOUT) if path.exists()]
     ended_ns = max(path.stat().st_mtime_ns for path in last)
     frames = itertools.takewhile(Path.exists, (folder / frame_file(n) for n in itertools.count()))
-    files = [*reversed(list(frames)), *(folder / name for name in (STATE, *SENSOR_FILES.values())), *last]
+    files = [
+        *reversed(list(frames)),
+        *(folder / name for name in (CHECKPOINT, "state.bin", *SENSOR_FILES.values())),
+        *last,
+    ]
     if (folder / "frames").is_symlink():
         files = [file for file in files if file.parent == folder]
     return [file for file in files if file.is_file() and not file.is_symlink() and file.stat().st_mtime_ns <= ended_ns]

@@ -1,4 +1,4 @@
-"""The daemon's pipeline over frames on disk, on the frames' own clock."""
+"""A session over frames on disk, on the frames' own clock."""
 
 import logging
 from collections.abc import Iterator
@@ -6,32 +6,27 @@ from pathlib import Path
 
 from slr_tracker.config.settings import Settings, merged
 from slr_tracker.errors import Refusal
-from slr_tracker.messages import Message
-from slr_tracker.session import commands
-from slr_tracker.session.loading import build_pipeline, load_station_network
-from slr_tracker.session.orbit_files import Catalogue
-from slr_tracker.session.pipeline import Pipeline
+from slr_tracker.session.entry import Entry
+from slr_tracker.session.session import Session
 from slr_tracker.sources.files import frame_files, read_pictures
 from slr_tracker.sources.picture import Picture
+from slr_tracker.wire.message import Message
 
 log = logging.getLogger(__name__)
 _ASSUMED_INTERVAL_S = 0.1
 
 
 def replay(path: Path, settings: Settings) -> Iterator[Message]:
-    files, settings = frame_files(path), merged(settings, {"station": {"address": None}})
-    network = load_station_network(settings)
-    pipeline = build_pipeline(settings, network, mount_follows=False)
-    number, now_ns, refusals = 0, None, []
+    files, session = frame_files(path), Session(merged(settings, {"station": {"address": None}}), mount_follows=False)
+    number, now_ns, refusals, problem = 0, None, [], None
     for file in files:
         try:
             for picture in read_pictures(file):
-                starting, now_ns = now_ns is None, _arrival_ns(picture, now_ns)
-                if starting:
-                    _start(pipeline, now_ns)
-                yield pipeline.step(picture.as_frame(number, now_ns), now_ns)
-                pipeline.catch_up()
+                now_ns = _arrival_ns(picture, now_ns)
+                yield session.answer(Entry.of(picture.as_frame(number, now_ns), now_ns))
                 number += 1
+                if not problem and settings.orbits.path and (problem := session.pipeline.passes.problem):
+                    log.warning("going on without a prediction: %s", problem)
         except Refusal as refusal:
             refusals.append(str(refusal) if str(file) in str(refusal) else f"{file}: {refusal}")
             number += 1
@@ -46,15 +41,3 @@ def _arrival_ns(picture: Picture, previous_ns: int | None) -> int:
     if end_ns is not None and (previous_ns is None or end_ns > previous_ns):
         return end_ns
     return (previous_ns or 0) + round((picture.exposure_s or _ASSUMED_INTERVAL_S) * 1e9)
-
-
-def _start(pipeline: Pipeline, now_ns: int) -> None:
-    orbits = pipeline.settings.orbits
-    pipeline.passes.target_id = orbits.target
-    if orbits.target and orbits.path:
-        prediction = Catalogue([Path(orbits.path)]).find(orbits.target, now_ns, pipeline.settings)
-        if isinstance(prediction, str):
-            log.warning("going on without a prediction: %s", prediction)
-        commands.use_prediction(pipeline, now_ns, pipeline.passes.pass_id, prediction)
-    if pipeline.settings.guidance.start_armed:
-        commands.arm_at_start(pipeline)

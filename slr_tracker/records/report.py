@@ -4,15 +4,13 @@ import base64
 import math
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from slr_tracker.errors import NotFound
-from slr_tracker.messages import parse_time
+from slr_tracker.messages import Json, parse_time
 from slr_tracker.records.history_reader import HistoryReader
 
-Json = dict[str, Any]
 _CHARTS = (
     ("Pointing error, arcseconds RMS", {"error_arcsec": ""}),
     ("Share of frames locked", {"locked_share": ""}),

@@ -1,45 +1,41 @@
 """What the real-time loop tells the other process, for the history, the recorder and the console."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from slr_tracker.config.settings import Settings
 from slr_tracker.detection.imaging.corrections import SensorCorrections
-from slr_tracker.messages import Detection, Message
+from slr_tracker.guidance.orbits.catalogue import Catalogue
+from slr_tracker.messages import Json
+from slr_tracker.wire.message import Message
+from slr_tracker.wire.packing import Array, Image, Pixels
 
 STAMP_PX = 33
 
 
 class Sent(NamedTuple):
     message: Message
-    latency_ms: float | None
+    latency_ms: float | None = None
     """From the frame's arrival."""
-    error_arcsec: float | None
-    stamp: np.ndarray | None
+    error_arcsec: float | None = None
+    stamp: Image | None = None
     """The pixels around the target."""
 
 
 class Preview(NamedTuple):
-    pixels: np.ndarray
-    bottom_up: bool
-    message: Message
-    detections: list[Detection]
-    directions: dict[str, complex]
-    """Of `axis1`, `axis2` and the `track` in the frame, as far as they are known."""
-    beam_px: complex | None
+    pixels: Pixels
+    overlay: Json
 
 
 class Begin(NamedTuple):
     """A recording can start here. From now on every entry of the journal is sent, frames and all."""
 
-    state: list[Any]
-    """The pipeline, as `storage/state.py` freezes it."""
-    settings: Settings
+    checkpoint: list[Annotated[np.ndarray, Array(np.uint8, None)]]
+    settings: Json
     sensor: SensorCorrections
     message: Message
     """The last one before."""
-    prediction: Any
+    orbits: Catalogue
     model_sha256: str
 
 

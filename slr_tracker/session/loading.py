@@ -1,66 +1,84 @@
-"""Build a pipeline from settings: the parts of it that come from files."""
+"""The parts of a session that come from files."""
 
-import secrets
+import ctypes
+import os
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from slr_tracker.config.settings import Settings
-from slr_tracker.daemon.tuning import tune_process
-from slr_tracker.detection.classifier import Network
+from slr_tracker.config.file import load_settings
+from slr_tracker.config.settings import Settings, validate
 from slr_tracker.detection.imaging.corrections import SensorCorrections
 from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.errors import Refusal
-from slr_tracker.session.pipeline import Pipeline
+from slr_tracker.guidance.orbits.catalogue import Catalogue
+from slr_tracker.messages import Json
+from slr_tracker.session.orbit_files import OrbitFiles, orbit_places
 from slr_tracker.sources.files import read_pictures
-from slr_tracker.sources.live import LiveSource
-from slr_tracker.sources.stream import StreamSource
-from slr_tracker.wire.curve import Keys
+from slr_tracker.sources.picture import check_size
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_PIXEL_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
 
 
-def load_station_network(settings: Settings) -> OnnxNetwork:
-    tune_process()
+def settings_from(given: Json | Settings | str | os.PathLike[str] | None) -> Settings:
+    if isinstance(given, str | os.PathLike):
+        return load_settings(Path(given))
+    return given if isinstance(given, Settings) else validate({} if given is None else given)
+
+
+def load_network(settings: Settings) -> OnnxNetwork:
+    _tune_process()
     network = OnnxNetwork(settings.detector.model, settings.detector.device)
     if not network.classifies_spots:
-        raise Refusal(
-            f"detector.model: {network.name} does not classify points and trails in station frames; try gmf-net"
-        )
+        raise Refusal(f"detector.model: {network.name} cannot tell points and trails in station frames; try gmf-net")
     return network
 
 
-def build_pipeline(settings: Settings, network: Network, mount_follows: bool) -> Pipeline:
-    return Pipeline(settings, network, secrets.token_hex(3), load_sensor(settings), mount_follows)
+def _tune_process() -> None:
+    # Its threads would compete with the camera and the API for a second core.
+    cv2.setNumThreads(1)
+    # glibc gives large blocks back to the system, and the next frame then pays for every page again.
+    with suppress(OSError, AttributeError):
+        mallopt = ctypes.CDLL("libc.so.6").mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def load_catalogue(settings: Settings) -> Catalogue:
+    return OrbitFiles(orbit_places(settings)).read()
 
 
 def load_sensor(settings: Settings) -> SensorCorrections:
-    camera = settings.camera
-    mask = _frame(camera.mask, "mask") if isinstance(camera.mask, str) else None
-    return SensorCorrections.from_frames(_frame(camera.dark, "dark"), _frame(camera.flat, "flat"), mask)
+    def read(key: str) -> np.ndarray | None:
+        try:
+            path = getattr(settings.camera, key)
+            return next(read_pictures(Path(path))).levelled() if isinstance(path, str) else None
+        except Refusal as refusal:
+            raise Refusal(f"camera.{key}: {refusal}") from None
+
+    return SensorCorrections.from_frames(read("dark"), read("flat"), read("mask"))
 
 
-def open_source(settings: Settings) -> LiveSource:
-    """Each kind's libraries are loaded only if it is chosen."""
-    source: LiveSource
-    if settings.source.kind == "zmq":
-        source = StreamSource(
-            settings.source.address, Keys.load(settings.curve.secret_key, [settings.curve.camera_key])
-        )
-    elif settings.source.kind == "folder":
-        from slr_tracker.sources.folder import FolderSource
-
-        source = FolderSource(
-            Path(str(settings.source.path)), recordings=Path(settings.storage.directory, "recordings")
-        )
-    else:
-        from slr_tracker.cameras.source import CameraSource
-
-        return CameraSource(settings.source, settings.camera)
-    source.control(settings.camera)
-    return source
+def own_pixels(pixels: np.ndarray, colour: bool = False) -> np.ndarray:
+    """A copy, since a camera's library fills the same buffer again."""
+    usable = isinstance(pixels, np.ndarray) and pixels.size and pixels.dtype.kind in "uif"
+    if not usable or not (pixels.ndim == 2 or (colour and pixels.shape[2:] == (3,))):
+        raise Refusal("pixels: should be a NumPy array of numbers, with rows and columns")
+    check_size(pixels.shape, "pixels")
+    return np.array(pixels, pixels.dtype.name if pixels.dtype.name in _PIXEL_TYPES else float, order="C")
 
 
-def _frame(path: str | None, key: str) -> np.ndarray | None:
-    try:
-        return None if path is None else next(read_pictures(Path(path))).levelled()
-    except Refusal as refusal:
-        raise Refusal(f"camera.{key}: {refusal}") from None
+def detect(
+    pixels: np.ndarray, model: str = "gmf-net", min_score: float | None = None, device: str = "auto"
+) -> list[Json]:
+    """What the detector finds in one frame, as `slr-tracker detect --json` prints it."""
+    settings = validate({"detector": {"model": model, "device": device}}).detector
+    least = settings.min_score if min_score is None else min_score
+    return [found.as_dict() for found in _network(model, device).detect(own_pixels(pixels, colour=True), least)]
+
+
+_network = lru_cache(maxsize=4)(OnnxNetwork)

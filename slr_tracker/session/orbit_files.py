@@ -1,6 +1,7 @@
 """Orbit predictions from files and folders."""
 
 import logging
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,30 +10,38 @@ import numpy as np
 from slr_tracker.config.settings import Settings
 from slr_tracker.errors import Refusal
 from slr_tracker.files import decode, read_bytes
-from slr_tracker.guidance.orbits.ephemeris import Ephemeris
+from slr_tracker.guidance.orbits.catalogue import Catalogue, Orbit
 from slr_tracker.guidance.orbits.parse import LARGEST_FILE_BYTES, parse_predictions
-from slr_tracker.guidance.orbits.prediction import DAY_NS, UNIX_EPOCH_MJD, Prediction, choose
+from slr_tracker.messages import DAY_NS, UNIX_EPOCH_MJD
 
 log = logging.getLogger(__name__)
 
 
-def predictions_in(content: bytes, origin: str) -> list[Prediction]:
+def predictions_in(content: bytes, origin: str) -> Sequence[Orbit]:
+    if len(content) > LARGEST_FILE_BYTES:
+        raise Refusal(f"{origin}: larger than the limit of {LARGEST_FILE_BYTES // 10**6} MB")
     return parse_predictions(decode(content, origin).encode(errors="replace").decode(), origin)
 
 
-def read_predictions(path: Path) -> list[Prediction]:
+def read_predictions(path: Path) -> Sequence[Orbit]:
     return predictions_in(read_bytes(path, LARGEST_FILE_BYTES), str(path))
 
 
-class Catalogue:
+def orbit_places(settings: Settings) -> list[Path]:
+    if settings.orbits.path and not Path(settings.orbits.path).exists():
+        raise Refusal(f"orbits.path: {settings.orbits.path} does not exist")
+    return [Path(settings.orbits.path)] if settings.orbits.path else []
+
+
+class OrbitFiles:
     """Reads its places again whenever it is asked, so that files fetched during the night are used."""
 
     def __init__(self, places: list[Path]) -> None:
         self._places = places
-        self._files: dict[tuple[Path, int, int], list[Prediction] | Refusal] = {}
+        self._files: dict[tuple[Path, int, int], Sequence[Orbit] | Refusal] = {}
+        self._catalogue = Catalogue()
 
-    def read(self) -> tuple[list[Prediction], list[str]]:
-        """All predictions, and why any file was refused."""
+    def read(self) -> Catalogue:
         paths = [path for place in self._places for path in (sorted(place.rglob("*")) if place.is_dir() else [place])]
         known, self._files = self._files, {}
         for path in paths:
@@ -40,20 +49,14 @@ class Catalogue:
                 status = path.stat()
                 key = path, status.st_mtime_ns, status.st_size
                 self._files[key] = known.get(key) or _read_or_refusal(path)
-        found = [prediction for file in self._files.values() if isinstance(file, list) for prediction in file]
-        return found, [str(file) for file in self._files.values() if isinstance(file, Refusal)]
-
-    def find(self, target_id: str, utc_ns: int, settings: Settings) -> Ephemeris | str:
-        """The best prediction for the target, or why there is none."""
-        predictions, refused = self.read()
-        try:
-            prediction = choose(predictions, target_id, utc_ns, settings.orbits.max_age_days)
-            return Ephemeris(prediction, settings, ut1_minus_utc_s(utc_ns))
-        except Refusal as refusal:
-            return "; ".join([str(refusal), *refused[:3]])
+        if self._files.keys() != known.keys():
+            found = (each for file in self._files.values() if not isinstance(file, Refusal) for each in file)
+            refused = (str(file) for file in self._files.values() if isinstance(file, Refusal))
+            self._catalogue = Catalogue(tuple(found), tuple(refused))
+        return self._catalogue
 
 
-def _read_or_refusal(path: Path) -> list[Prediction] | Refusal:
+def _read_or_refusal(path: Path) -> Sequence[Orbit] | Refusal:
     try:
         return read_predictions(path)
     except Refusal as refusal:

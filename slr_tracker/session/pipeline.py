@@ -1,9 +1,9 @@
-"""The pure core: frames and the time go in, messages come out. The daemon, replay and the simulator all drive this."""
+"""All that a session knows, and the way of one frame through the stages to its message."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
-from slr_tracker.config.settings import Settings, merged
+from slr_tracker.config.settings import Settings, check_changeable, merged
 from slr_tracker.detection.classifier import Network
 from slr_tracker.detection.imaging.corrections import SensorCorrections
 from slr_tracker.errors import Refusal
@@ -17,12 +17,15 @@ from slr_tracker.guidance.orbits.ephemeris import Look
 from slr_tracker.guidance.passes import Passes
 from slr_tracker.guidance.response import ResponseEstimate
 from slr_tracker.guidance.station import Station
-from slr_tracker.guidance.steering import HEARTBEAT_S, Decision, Steering
+from slr_tracker.guidance.steering import HEARTBEAT_S, UNKNOWN_OFFSET, Decision, Steering
 from slr_tracker.guidance.timing import FrameClock, Timeline
-from slr_tracker.messages import Frame, InhibitReason, Message, Mode, Reason, State
+from slr_tracker.messages import Frame, InhibitReason, Json, Mode, Reason, State
+from slr_tracker.session.saved_state import SavedState
 from slr_tracker.tracking.choice import NO_TARGET, Choice
 from slr_tracker.tracking.tracker import Tracker
 from slr_tracker.tracking.view import Estimate, View
+from slr_tracker.wire.message import AlongTrack, Message
+from slr_tracker.wire.packing import Given, Owned
 
 SMALLEST_SIDE_PX, LARGEST_FRAME_PX = 16, 64_000_000
 _NO_FRAMES = Estimate(State.NO_FRAMES, InhibitReason(Reason.NO_FRAMES, "no frames are coming"))
@@ -30,56 +33,106 @@ _IN_SHADOW = InhibitReason(Reason.NO_TARGET, "the satellite is in Earth's shadow
 _STOPPING = InhibitReason(Reason.STOPPING, "the daemon is stopping")
 
 
+@dataclass(kw_only=True)
 class Pipeline:
-    """For each frame call `observe`, send `message`, then call `catch_up`. Between frames send `message` again.
+    """Only `Session` drives it. The annotations, here and in each part, are what a checkpoint holds."""
 
-    `commands.py` holds what operators and the station can do to it.
-    """
+    settings: Given[Settings]
+    network: Given[Network]
+    sensor: Given[SensorCorrections]
+    _run: str
+    _mount_follows: bool
+    offsets: Owned[OffsetHistory]
+    timeline: Timeline
+    clock: FrameClock
+    aim: Aim
+    passes: Passes
+    station: Station
+    controller: Controller
+    steering: Steering
+    tracker: Tracker | None = None
+    estimate: Estimate = _NO_FRAMES
+    calibration: Json | None = None
+    """How the newest calibration went."""
+    now_ns: int = 0
+    time_inhibit: InhibitReason | None = None
+    last_look: Look | None = None
+    _seq: int = 0
+    _observed_s: float = -math.inf
+    _learnt_s: float = -math.inf
+    _unanswered: tuple[int, int, str] | None = None
+    _decision: Decision = Decision(None)
 
     def __init__(
-        self,
-        settings: Settings,
-        network: Network,
-        run: str,
-        sensor: SensorCorrections | None = None,
-        mount_follows: bool = True,
+        self, settings: Settings, network: Network, sensor: SensorCorrections, passes: Passes, run: str, follows: bool
     ) -> None:
-        """Without `mount_follows`, as for old frames, the offsets sent are known to have had no effect."""
-        self.settings, self.network, self._run = settings, network, run
-        self.sensor, self._mount_follows = sensor or SensorCorrections(), mount_follows
-        self.timeline, self.clock, self.aim, self.passes = Timeline(), FrameClock(), Aim(), Passes()
+        self.settings, self.network, self.sensor, self._run, self._mount_follows = (
+            settings,
+            network,
+            sensor,
+            run,
+            follows,
+        )
+        self.timeline, self.clock, self.aim, self.passes = Timeline(), FrameClock(), Aim(), passes
         self.offsets = OffsetHistory(MountModel(settings.mount.delay_s, settings.mount.lag_s))
-        self.station = Station(settings.station, self.offsets)
-        self.controller = Controller(self.offsets, mount_follows)
+        self.station = Station(settings, self.offsets)
+        self.controller = Controller(self.offsets, follows, ResponseEstimate(trusted=not follows))
         self.steering = Steering(self.offsets, Limits.for_target(settings.guidance, []))
-        self.tracker: Tracker | None = None
-        self.estimate = _NO_FRAMES
-        self.unsaved: dict[str, Any] = {}
-        """Changes that the pipeline has made to its own settings, for whoever keeps the file."""
-        self.calibration: dict[str, Any] | None = None
-        """How the newest calibration went."""
-        self._seq, self._observed_s, self._learnt_s = 0, -math.inf, -math.inf
-        self._unanswered: tuple[int, int, str] | None = None
-        self.time_inhibit: InhibitReason | None = None
-        self._decision = Decision(None)
-        self.last_look: Look | None = None
 
-    def step(self, frame: Frame, now_ns: int) -> Message:
-        self.observe(frame, now_ns)
-        return self.message(now_ns)
+    def start(self, saved: SavedState) -> None:
+        passes, steering = self.passes, self.steering
+        passes.pass_id, passes.biases = saved.pass_id, dict(saved.biases)
+        passes.target_id = saved.target_id or self.settings.orbits.target
+        self.offsets.assume(complex(*saved.offset_arcsec or (0, 0)))
+        if saved.offset_arcsec is None:
+            steering.offset_known = False
+            steering.disarm(UNKNOWN_OFFSET)
+        if self.settings.guidance.start_armed and not saved.running:
+            self._arm_at_start()
 
-    def observe(self, frame: Frame, now_ns: int) -> None:
+    def _arm_at_start(self) -> None:
+        """A refusal becomes the reason in the messages."""
+        if inhibit := missing_calibration(self.settings.optics) or (not self.steering.offset_known and UNKNOWN_OFFSET):
+            self.steering.disarm(inhibit)
+            self.steering.arm_when_known = inhibit == UNKNOWN_OFFSET
+        else:
+            self.steering.arm()
+
+    def know_offset(self) -> None:
+        if not self.steering.offset_known:
+            self.steering.offset_known, arm_now = True, self.steering.arm_when_known
+            self.steering.disarm()
+            if arm_now:
+                self._arm_at_start()
+
+    def advance(self, now_ns: int) -> None:
+        self.now_ns = now_ns
+        self.timeline.advance(now_ns)
+        self.passes.update(now_ns, self.settings)
+        self.steering.limits = Limits.for_target(self.settings.guidance, self.passes.names)
+
+    def begin_pass(self, target_id: str | None) -> None:
+        """With no target, this only ends the pass before."""
+        self.passes.begin(target_id, self.now_ns)
+        self.know_offset()
+        self.steering.clear(self.timeline.now_s)
+        self.aim.nudge_arcsec = 0j
+        self.forget_target()
+        self.controller.rebase()
+        self.advance(self.now_ns)
+
+    def observe(self, frame: Frame) -> None:
         """Refuses a frame that cannot be used, and is then as it was."""
         if min(frame.pixels.shape) < SMALLEST_SIDE_PX:
             raise Refusal(f"the frame is smaller than {SMALLEST_SIDE_PX} x {SMALLEST_SIDE_PX} px")
         if frame.pixels.size > LARGEST_FRAME_PX:
             raise Refusal(f"the frame has more than {LARGEST_FRAME_PX // 10**6} megapixels; bin it or use a subframe")
         self.sensor.check(frame.pixels.shape)
-        settings, geometry = self.settings, Geometry.of(frame)
-        self._observed_s = now_s = self.timeline.advance_s(now_ns)
+        settings, geometry, now_ns = self.settings, Geometry.of(frame), self.now_ns
+        self._observed_s = now_s = self.timeline.now_s
         exposed_ns, time_source, self.time_inhibit = self.clock.place(frame, settings.source, now_ns)
         time_s = self.timeline.advance_exposure_s(exposed_ns, self.clock.least_step_s)
-        if self.tracker is None or geometry != self.aim.geometry:
+        if self.tracker is None or geometry != self.aim.geometry or frame.pixels.shape != self.tracker.shape:
             self.tracker = Tracker(frame.pixels.shape, settings, self.network, self.sensor)
         look = self.passes.look(exposed_ns)
         lead_arcsec = look.point_ahead_arcsec if look and settings.guidance.point_ahead else 0j
@@ -123,7 +176,7 @@ class Pipeline:
         if guiding and (start_arcsec := self.controller.abandoned_arcsec(self.estimate)) is not None:
             steering.go_to(start_arcsec)
         if alarm := self.controller.observe(self.estimate, self.clock.interval_s, guiding, limited, largest_arcsec):
-            if alarm.reason is Reason.STEP:
+            if alarm.code is Reason.STEP:
                 steering.hold(alarm)
             else:
                 self.controller.response = ResponseEstimate()
@@ -140,9 +193,9 @@ class Pipeline:
         elif sighting.scale and not self.aim.inhibit:
             self.passes.found(sighting.look, self.controller.needed_arcsec - (self.station.manual_arcsec or 0), now_ns)
 
-    def message(self, now_ns: int, stopping: bool = False) -> Message:
+    def message(self, stopping: bool) -> Message:
         """The answer to the frame just observed or, if that has had its answer, a heartbeat."""
-        now_s, mount = self.timeline.advance_s(now_ns), self.settings.mount
+        now_ns, now_s, mount = self.now_ns, self.timeline.now_s, self.settings.mount
         if self._unanswered is None and now_s - self._observed_s > self.clock.patience_s:
             self.estimate = _NO_FRAMES
         interval_s = min(self.clock.interval_s, HEARTBEAT_S)
@@ -159,9 +212,7 @@ class Pipeline:
             # Such a mount goes on holding the last offset along and across the track.
             self.offsets.command(now_s, self.last_look.carry(self.offsets.commanded_arcsec, look))
         self.last_look = look
-        if inhibit:
-            details = dict.fromkeys(each.detail for each in (inhibit, *self._frame_inhibits(look)))
-            inhibit = InhibitReason(inhibit.reason, ". ".join(details))
+        details = dict.fromkeys(each.detail for each in (inhibit, *self._frame_inhibits(look))) if inhibit else ()
         if not inhibit and self.steering.mode is Mode.GUIDE and not self.controller.is_proven:
             limited = limited or "unproven"
 
@@ -171,9 +222,9 @@ class Pipeline:
         along_track = None
         if look and offset is not None:
             on_track = look.along_and_cross(offset)
-            along_track = on_track.real, on_track.imag, 1000 * look.time_bias_s(offset)
+            along_track = AlongTrack(on_track.real, on_track.imag, 1000 * look.time_bias_s(offset))
         (frame, exposed_ns, time_source), self._unanswered = self._unanswered or (None, None, None), None
-        self._seq += 1
+        self._seq, target, aim_px = self._seq + 1, self.estimate.target, self.aim.place_px
         return Message(
             run=self._run,
             seq=self._seq,
@@ -181,13 +232,16 @@ class Pipeline:
             expires_ns=now_ns + round(max(self.clock.patience_s, 2.5 * HEARTBEAT_S) * 1e9),
             state=self.estimate.state,
             mode=self.steering.mode,
-            inhibit=inhibit,
+            valid=not inhibit and offset is not None,
+            reason=inhibit.code.value if inhibit else None,
+            detail=". ".join(details) or None,
             pass_id=self.passes.pass_id,
             target_id=self.passes.target_id,
             frame=frame,
             exposed_ns=exposed_ns,
-            target=self.estimate.target,
-            aim_px=self.aim.place_px,
+            target=target,
+            aim_px=aim_px,
+            error_px=target.place_px - aim_px if target and aim_px is not None else None,
             offset_arcsec=offset,
             along_track=along_track,
             limited=limited,
@@ -206,7 +260,7 @@ class Pipeline:
             inhibit = InhibitReason(Reason.STALE, f"the frame took {now_s - self._observed_s:.2f} s to work on")
         if not inhibit and self.estimate.target and self.controller.ready:
             following_error_arcsec = self.station.shortfall_arcsec + (self.station.manual_arcsec or 0)
-            return self.controller.wanted_arcsec(now_s, interval_s, look, following_error_arcsec)
+            return self.controller.advance_arcsec(now_s, interval_s, look, following_error_arcsec)
         remembered = self.passes.remembered_arcsec(now_ns)
         if remembered is not None and self.estimate.state is State.SEARCHING and not self.time_inhibit:
             return remembered
@@ -222,7 +276,7 @@ class Pipeline:
                 self._learnt_s, unreported = tracker.view.time_s, not self.station.reports_motion
                 self.controller.learn(steering.mode is Mode.GUIDE and unreported, self.settings.mount.delay_s)
             if self.settings.optics.aim == "beam":
-                satellite_px = complex(target.x, target.y) if target else None
+                satellite_px = target.place_px if target else None
                 self.aim.beam.add(tracker.view.pixels, tracker.view.time_s, self.aim.fixed_px, satellite_px)
         if isinstance(steering.routine, Calibration):
             steering.routine.resize()
@@ -244,7 +298,7 @@ class Pipeline:
         optics = self.aim.recalibrated(self.settings.optics, response.scale)
         timing = {"delay_s": round(response.delay_s, 4), "lag_s": round(response.lag_s, 4)}
         try:
-            self.change({"optics": optics, "mount": timing})
+            self.configure({"optics": optics, "mount": timing})
         except Refusal as refusal:
             self.calibration = {"state": "failed", "cause": f"the result is not plausible: {refusal}"}
             return
@@ -259,20 +313,16 @@ class Pipeline:
             self.estimate = Estimate(State.SEARCHING, NO_TARGET)
         self.controller.forget_frame()
 
-    def change(self, changes: dict[str, dict[str, Any]]) -> None:
-        self.configure(merged(self.settings, changes))
-        for section, values in changes.items():
-            self.unsaved[section] = self.unsaved.get(section, {}) | values
+    def reconfigure(self, changes: Json) -> None:
+        """From outside, which may not change what has been opened."""
+        check_changeable(self.settings, changes)
+        self.configure(changes)
 
-    def configure(self, settings: Settings) -> None:
-        before, self.settings = self.settings, settings
-        # A later change of the same key must not be undone when the earlier one is saved.
-        self.unsaved = {
-            section: {key: getattr(getattr(settings, section), key) for key in keys}
-            for section, keys in self.unsaved.items()
-        }
-        self.station.settings = settings.station
-        self.steering.limits = Limits.for_target(settings.guidance, self.passes.names)
+    def configure(self, changes: Json) -> None:
+        before, settings = self.settings, merged(self.settings, changes)
+        self.settings = self.station.settings = settings
+        if (settings.site, settings.orbits, settings.mount.axes) != (before.site, before.orbits, before.mount.axes):
+            self.passes.forget_orbit()
         if self.tracker:
             self.tracker.settings = settings
         if settings.mount != before.mount:
@@ -282,11 +332,7 @@ class Pipeline:
             self.controller.forget_frame()
         if settings.optics.arcsec_per_px != before.optics.arcsec_per_px:
             self.controller.response = ResponseEstimate(trusted=not self._mount_follows)
-        if (missing := missing_calibration(settings.optics)) and self.steering.mode in (
-            Mode.GUIDE,
-            Mode.HOLD,
-            Mode.SCAN,
-        ):
+        if (missing := missing_calibration(settings.optics)) and self.steering.mode not in (Mode.WATCH, Mode.CALIBRATE):
             self.steering.disarm(missing)
 
     def pointing_deg(self, look: Look | None, now_s: float) -> tuple[float, float] | None:

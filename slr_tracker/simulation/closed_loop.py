@@ -1,14 +1,16 @@
-"""Drive the pipeline from a simulated station on a simulated clock, as the daemon would from a real one."""
+"""Drive a session from a simulated station on a simulated clock, as the daemon would from a real one."""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from slr_tracker.guidance.steering import HEARTBEAT_S
-from slr_tracker.messages import Frame, Message
-from slr_tracker.session.pipeline import Pipeline
+from slr_tracker.messages import Frame
+from slr_tracker.session.entry import Entry
+from slr_tracker.session.session import Session
 from slr_tracker.simulation.scene import Truth
 from slr_tracker.simulation.station import SimulatedStation
+from slr_tracker.wire.message import Message
 
 START_NS = 1_773_523_800_123_456_000
 _WORK_S = 0.003
@@ -25,9 +27,9 @@ class Moment(NamedTuple):
 
 class ClosedLoop:
     def __init__(
-        self, pipeline: Pipeline, station: SimulatedStation, interval_s: float, start_ns: int = START_NS
+        self, session: Session, station: SimulatedStation, interval_s: float, start_ns: int = START_NS
     ) -> None:
-        self.pipeline, self.station, self.interval_s, self.start_ns = pipeline, station, interval_s, start_ns
+        self.session, self.station, self.interval_s, self.start_ns = session, station, interval_s, start_ns
         self.time_s, self._frames, self._start_s = 0.0, 0, 0.0
         self.is_lost: Callable[[int], bool] = lambda frame: False
         self.before_message: Callable[[], None] = lambda: None
@@ -44,6 +46,7 @@ class ClosedLoop:
             if due_s > self.time_s + HEARTBEAT_S:
                 self.time_s += HEARTBEAT_S
                 self.before_message()
+                entry = Entry("tick", self.now_ns)
             else:
                 number, start_s = self._frames, self._start_s
                 self._frames, self._start_s = number + 1, start_s + self.interval_s
@@ -53,9 +56,8 @@ class ClosedLoop:
                 truth = next(iter(rendering.satellites), Truth(math.nan, math.nan, 0.0, (0, 0)))
                 self.before_message()
                 stamp_ns = self.start_ns + round(start_s * 1e9)
-                self.pipeline.observe(Frame(rendering.pixels, number, self.now_ns, stamp_ns, exposure_s), self.now_ns)
-            message = self.pipeline.message(self.now_ns)
-            self.pipeline.catch_up()
+                entry = Entry.of(Frame(rendering.pixels, number, self.now_ns, stamp_ns, exposure_s), self.now_ns)
+            message = self.session.answer(entry)
             if message.valid and message.offset_arcsec is not None:
                 self.station.mount.order(self.time_s, message.offset_arcsec)
             moments.append(Moment(self.time_s, message, self.station.error_arcsec(self.time_s), truth))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from slr_tracker.guidance.optics import Scale
+from slr_tracker.messages import Json
 from slr_tracker.simulation.mount import Disturbance, SimulatedMount
 from slr_tracker.simulation.scene import Renderer, Rendering, Satellite, Scene
 
@@ -26,6 +27,11 @@ class SimulatedStation:
         self.aim_px, self.scale, self.disturbance, self.mount = aim_px, scale, disturbance, mount
         self.paddle: Disturbance = lambda time_s: 0j
         self.field_turn_deg: Callable[[float], float] = lambda time_s: 0.0
+
+    @property
+    def optics(self) -> Json:
+        """Its true settings."""
+        return {"aim_px": [self.aim_px.real, self.aim_px.imag], "arcsec_per_px": self.scale.matrix}
 
     def error_arcsec(self, time_s: float) -> complex:
         return self.disturbance(time_s) - self.mount.position_arcsec(time_s) - self.paddle(time_s)

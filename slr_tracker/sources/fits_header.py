@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 from astropy.io.fits import VerifyError
 
-from slr_tracker.guidance.orbits.prediction import DAY_NS, UNIX_EPOCH_MJD
-from slr_tracker.messages import parse_time
+from slr_tracker.messages import DAY_NS, UNIX_EPOCH_MJD, parse_time
 from slr_tracker.sources.picture import LONGEST_EXPOSURE_S, Picture
 
-_AHEAD_OF_UTC_S = {"TAI": 37.0, "GPS": 18.0, "TT": 69.184}
-"""Since 2017. A later leap second would show as `bad-time`."""
+_AHEAD_OF_TAI_S = {"TAI": 0.0, "GPS": -19.0, "TT": 32.184}
 _DATES = {"DATE-BEG": 0, "DATE-OBS": 0, "DATE_OBS": 0, "DATEOBS": 0, "DATE-AVG": 0.5, "DATE-END": 1, "OBSDATE": 0}
 """With the share of the exposure that has gone by at that time."""
 _CLOCKS = ("TIME-OBS", "TIME_OBS", "TIME-BEG", "UT", "UTC", "UT-START", "UTSTART", "UTC-OBS", "OBSSTART")
@@ -82,11 +81,26 @@ def _exposure_s(cards: Cards, header: Any) -> float:
 
 
 def _start_ns(cards: Cards, exposure_s: float) -> int | None:
-    ahead_s = _AHEAD_OF_UTC_S.get(_text(cards, "TIMESYS").upper(), 0.0)
+    ahead_s = _AHEAD_OF_TAI_S.get(_text(cards, "TIMESYS").upper())
     for key, share in (_DATES | _DAYS).items():
         if (stamp_ns := (_date_ns if key in _DATES else _day_ns)(cards, key)) is not None:
-            return stamp_ns - round((ahead_s + share * exposure_s) * 1e9)
+            stamp_ns -= round((share * exposure_s + (ahead_s or 0)) * 1e9)
+            return stamp_ns if ahead_s is None else _tai_to_utc_ns(stamp_ns)
     return None
+
+
+def _tai_to_utc_ns(tai_ns: int) -> int:
+    steps = ((tai_ns - leap_ns, day_ns) for day_ns, leap_ns in _leap_seconds())
+    return next((utc_ns for utc_ns, day_ns in steps if utc_ns >= day_ns), tai_ns)
+
+
+@cache
+def _leap_seconds() -> list[tuple[int, int]]:
+    """Newest first: since when, and TAI minus UTC. The table ships with astropy, so nothing is fetched."""
+    from astropy.utils.iers import LeapSeconds
+
+    rows = LeapSeconds.from_iers_leap_seconds().iterrows("mjd", "tai_utc")
+    return [((int(mjd) - UNIX_EPOCH_MJD) * DAY_NS, int(leap_s) * 10**9) for mjd, leap_s in rows][::-1]
 
 
 def _date_ns(cards: Cards, key: str) -> int | None:

@@ -11,17 +11,26 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from watchdog import events
-from watchdog.observers import Observer
+from watchdog.observers.api import BaseObserver
 
 from slr_tracker.sources.files import file_kind
 
 if sys.platform == "linux":
-    from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
+    from watchdog.observers.inotify import InotifyEmitter
+    from watchdog.observers.inotify_c import InotifyConstants, Mask
 
-    # It would hold every event back for half a second after a file is moved out of the tree.
-    InotifyMoveEventGrouper.delay = 0
+    class _Arrivals(InotifyEmitter):
+        """Deaf to where a file was moved from: watchdog holds all events back until it hears where that went."""
+
+        def get_event_mask_from_filter(self) -> Mask:
+            return Mask(super().get_event_mask_from_filter() & ~InotifyConstants.IN_MOVED_FROM)
+
+    Observer = partial(BaseObserver, _Arrivals)
+else:
+    from watchdog.observers import Observer
 
 LOOK_EVERY_S = 0.05
 _BUSY_FOLDERS, _BUSY_FILES = 3, 4

@@ -1,6 +1,8 @@
 """The network's evidence: it is shown each track's stacked tile, and its score is read as a likelihood ratio."""
 
 import math
+from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
 from numba import njit
@@ -11,6 +13,7 @@ from slr_tracker.detection.imaging.tiles import cut, shrinking, window_around
 from slr_tracker.detection.imaging.whiten import spread
 from slr_tracker.detection.spot import centroid, glare, local_sky
 from slr_tracker.tracking.track import UNVOUCHED, Explanation
+from slr_tracker.wire.packing import Array, Given
 
 SLOPE, OFFSET, RANGE = 1.7, -1.1, (-7.0, 5.0)
 """From the logit of the score to the log-likelihood ratio of a satellite against all else that stays in view.
@@ -30,11 +33,14 @@ _BESIDE_BAD = 7.0
 """Bad pixels come in groups, and correcting one spreads the light of the rest."""
 
 
+@dataclass
 class Appearances:
-    def __init__(self, network: Network, sensor: SensorModel) -> None:
-        self._network, self._sensor = network, sensor
-        self._stacks: dict[int, tuple[np.ndarray, float]] = {}
-        """For each faint track the mean of its tiles, and the variance of that."""
+    _network: Given[Network]
+    _sensor: Given[SensorModel]
+    _stacks: dict[int, tuple[Annotated[np.ndarray, Array(np.float32, "tile", "tile")], float]] = field(
+        default_factory=dict
+    )
+    """For each faint track the mean of its tiles, and the variance of that."""
 
     def stack(self, track: np.void, image: np.ndarray, corner_px: complex) -> None:
         snr = float(track["snr"])
@@ -42,7 +48,7 @@ class Appearances:
         tile = np.minimum(self._frame_tile(track, image, corner_px), 2.5 + snr)
         mean, variance = self._stacks.get(track["id"], (tile, math.inf))
         share = min(max(1 / (1 + 1 / variance), (snr / _AMPLE_SNR) ** 2), 1.0)
-        self._stacks[track["id"]] = mean + share * (tile - mean), (1 - share) ** 2 * min(variance, 1) + share**2
+        self._stacks[int(track["id"])] = mean + share * (tile - mean), (1 - share) ** 2 * min(variance, 1) + share**2
 
     def update(
         self, tracks: np.ndarray, image: np.ndarray, corner_px: complex, sources: np.ndarray, target_id: int

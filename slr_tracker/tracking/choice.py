@@ -1,7 +1,7 @@
 """Read the target from the table, or say why there is none. The operator's word comes first."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -70,10 +70,10 @@ class Mark:
         return tracks[apart_px.argmin()] if apart_px.min(initial=math.inf) < reach_px else None
 
 
+@dataclass
 class Choice:
-    def __init__(self) -> None:
-        self.picked: Mark | None = None
-        self.rejected: list[Mark] = []
+    picked: Mark | None = None
+    rejected: list[Mark] = field(default_factory=list)
 
     def rejected_ids(self, tracks: np.ndarray, time_s: float, mount_px: complex) -> list[int]:
         tracks = tracks.compress(_slow_and_real(tracks)) if self.rejected else tracks

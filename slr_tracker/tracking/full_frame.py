@@ -2,11 +2,13 @@
 
 import math
 import statistics
-from collections import deque
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from slr_tracker.detection.blobs import BLOB, Octave, binned, excess_noise, filter_octaves, find_blobs
+from slr_tracker.config.kinds import Place
+from slr_tracker.detection.blobs import BLOB, binned, excess_noise, filter_octaves, find_blobs
 from slr_tracker.detection.classifier import Network, sweep
 from slr_tracker.detection.imaging.sensor import SensorModel
 from slr_tracker.detection.imaging.tiles import Window, window_around
@@ -20,6 +22,7 @@ from slr_tracker.tracking.table import TrackTable, as_blobs
 from slr_tracker.tracking.track import GHOST_SHARE, Circumstances, Explanation, moved_px
 from slr_tracker.tracking.update import advance
 from slr_tracker.tracking.view import View
+from slr_tracker.wire.packing import LEFT_OUT, Given, Image, Owned
 
 _SURROUNDINGS_PX = 640
 """While there is a target, a larger frame is searched only this far around it, so that the next frame never waits."""
@@ -34,23 +37,45 @@ _SPOT_APPEARANCE = 1.0
 _SPARED_WIDTHS = 7.0
 
 
+@dataclass(kw_only=True)
 class FullFrameDetector:
-    def __init__(self, shape: tuple[int, ...], network: Network, sensor: SensorModel) -> None:
-        self._shape, self._network, self.sensor = shape, network, sensor
-        self.width_px: float | None = None
-        """That of this camera's spots, once one has shown it."""
-        self.saturated, self._star_width_px = False, 0.0
-        self._excess, self._clutter, self._turn = 1.0, 1e-4, 0
-        self._widths_px: deque[float] = deque(maxlen=25)
-        self._octaves: list[Octave] = []
+    _network: Given[Network]
+    sensor: Owned[SensorModel]
+    table: TrackTable
+    field: StarField
+    _appearances: Appearances
+    _sides: tuple[Place, Place, Place, Place]
+    """Top, bottom, left and right of the part of the frames that is searched."""
+    time_s: float
+    _mount_px: complex
+    _widths_px: list[float]
+    faint: Annotated[FaintSearch | None, LEFT_OUT] = None
+    width_px: float | None = None
+    """That of this camera's spots, once one has shown it."""
+    saturated: bool = False
+    _star_width_px: float = 0.0
+    _excess: float = 1.0
+    _clutter: float = 1e-4
+    _turn: int = 0
+    _coarse: Image | None = None
+    """The newest frame's third octave."""
+
+    def __init__(self, network: Network, sensor: SensorModel) -> None:
+        self._network, self.sensor, self._widths_px = network, sensor, []
         self.restart()
 
     def restart(self) -> None:
         """Forget the sky, but not the camera."""
         self.table, self.field, self._appearances = TrackTable(), StarField(), Appearances(self._network, self.sensor)
-        self.window = window_around(self._shape, 0, 0, max(self._shape))
-        self.time_s, self._mount_px = -math.inf, 0j
-        self._faint: FaintSearch | None = None
+        self._sides, self.time_s, self._mount_px, self.faint = (0, self.shape[0], 0, self.shape[1]), -math.inf, 0j, None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.sensor.bad.shape
+
+    @property
+    def window(self) -> Window:
+        return slice(*self._sides[:2]), slice(*self._sides[2:])
 
     def circumstances(self, view: View) -> Circumstances:
         field, slow_widths_s = self.field, _SLOW_WIDTHS_PER_FRAME / view.interval_s
@@ -83,7 +108,7 @@ class FullFrameDetector:
         """Update one row. With `blind`, as if the frame showed nothing."""
         now, track = self.circumstances(view), target[0]
         place_px, width_px = track["place_px"] + moved_px(track, now), track["width_px"]
-        window = window_around(self._shape, place_px.real, place_px.imag, 16 * math.ceil(3.5 + 0.8 * width_px))
+        window = window_around(self.shape, place_px.real, place_px.imag, 16 * math.ceil(3.5 + 0.8 * width_px))
         if blind:
             image = np.zeros((0, 0), np.float32)
         else:
@@ -98,8 +123,9 @@ class FullFrameDetector:
         self.saturated, image = cleaned.saturated, cleaned.image
         if not self.saturated:
             octaves = filter_octaves(image)
-            self._excess += (excess_noise(octaves, self._octaves) - self._excess) * (0.25 if self._octaves else 1)
-            self._octaves = octaves
+            share = 1 if self._coarse is None else 0.25
+            self._excess += (excess_noise(octaves[2].image, self._coarse) - self._excess) * share
+            self._coarse = octaves[2].image
             blobs = find_blobs(octaves, BLOB_SNR, min(64 + image.size // 800, 1500), self._excess)
             self._follow_stars(view, blobs, [target_id, *ignored])
         if self.saturated or self.field.has_jumped:
@@ -123,41 +149,41 @@ class FullFrameDetector:
         remember(table.tracks, now)
         spared = None
         if len(target):
-            spared = _spared(self._shape, target["place_px"][0], target["width_px"][0])
+            spared = _spared(self.shape, target["place_px"][0], target["width_px"][0])
         if sweeping:
             blobs = np.concatenate([blobs, self._swept(image, sweeping)])
         blobs["place_px"] += corner_px
         table.take_up(blobs, now)
 
         width_px = max(self.width_px or USUAL_WIDTH_PX, 1.0)
-        if resting or (self._faint and not 0.7 < self._faint.stack.width_px / width_px < 1.4):
-            self._faint = None
+        if resting or (self.faint and not 0.7 < self.faint.stack.width_px / width_px < 1.4):
+            self.faint = None
         if not resting:
-            self._faint = self._faint or FaintSearch(corner_px, width_px, self.sensor)
+            self.faint = self.faint or FaintSearch(corner_px, width_px, self.sensor)
             halved = octaves[1] if bare is image else filter_octaves(binned(bare), 1)[0]
-            self._faint.take_up(self._faint.add(image, halved, now, sources), table, self._appearances)
+            self.faint.take_up(self.faint.add(image, halved, now, sources), table, self._appearances)
         explain(table.tracks, now)
         self._appearances.update(table.tracks, image, corner_px, sources, target_id)
         explain(table.tracks, now)
         table.prune(now, coast_s, target_id)
         self._learn_width(image, corner_px)
         bad = self.sensor.learn(cleaned, self.window, spared, self.width_px)
-        if self._faint:
-            self._faint.correct_pixels(bad)
+        if self.faint:
+            self.faint.correct_pixels(bad)
 
     def claim(self, track: np.void) -> None:
         """This is the target: what the sensor's model has learnt of its light is no scenery."""
-        self.sensor.disown(_spared(self._shape, track["place_px"], track["width_px"]))
+        self.sensor.disown(_spared(self.shape, track["place_px"], track["width_px"]))
 
     def _choose_window(self, target: np.ndarray) -> None:
-        window = window_around(self._shape, 0, 0, max(self._shape))
-        if len(target) and math.prod(self._shape) > 1.5 * _SURROUNDINGS_PX**2:
+        window = window_around(self.shape, 0, 0, max(self.shape))
+        if len(target) and math.prod(self.shape) > 1.5 * _SURROUNDINGS_PX**2:
             place_px = target["place_px"][0]
-            centred = window_around(self._shape, place_px.real, place_px.imag, _SURROUNDINGS_PX)
+            centred = window_around(self.shape, place_px.real, place_px.imag, _SURROUNDINGS_PX)
             near = self.window != window and abs(_corner_px(centred) - _corner_px(self.window)) < _SURROUNDINGS_PX / 4
             window = self.window if near else centred
         if window != self.window:
-            self.window, self._faint = window, None
+            self._sides, self.faint = (window[0].start, window[0].stop, window[1].start, window[1].stop), None
 
     def _follow_stars(self, view: View, blobs: np.ndarray, ignored: list[int]) -> None:
         """What stands still on the sensor votes only if the network has called it a spot: it could be text."""
@@ -212,6 +238,7 @@ class FullFrameDetector:
             self._widths_px.append(width_across(image, track["place_px"] - corner_px, track["trail_px"], width_px))
         else:
             self._widths_px.append(float(track["width_px"]))
+        del self._widths_px[:-25]
         self.width_px = min(max(statistics.median(self._widths_px), NARROWEST_PX), WIDEST_PX)
         self._star_width_px = self.width_px * bool(stars.any() or self._star_width_px)
 

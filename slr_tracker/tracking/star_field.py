@@ -1,6 +1,7 @@
 """The motion that all stars share: a steady drift, and the shake and jumps of the mount, which move everything."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
@@ -13,20 +14,24 @@ _FORGET_FRAMES = 300
 _JUMP_SIGMAS, _LEAST_JUMP_PX = 4.0, 3.0
 
 
+@dataclass
 class StarField:
-    def __init__(self) -> None:
-        self.drift_px_s: complex | None = None
-        self.gone_px = self.jumps_px = self.shake_px = 0j
-        """How far the stars have drifted; the sum of all jumps; and this frame's passing shake."""
-        self.step_px2 = -1.0
-        """The variance of the newest step, or negative if the drift is unknown."""
-        self.is_new = self.has_jumped = False
-        """The drift has been found anew; the frame is displaced, and should be passed over unless the next is too."""
-        self.unseen_frames = _FORGET_FRAMES
-        self._steps = 0
-        self._lag_px, self.shake_px2 = 0j, 0.0
-        """How far the stars are ahead of their steady drift, and the variance of that."""
-        self._outlier_px_s: complex | None = None
+    drift_px_s: complex | None = None
+    gone_px: complex = 0j
+    jumps_px: complex = 0j
+    shake_px: complex = 0j
+    """How far the stars have drifted; the sum of all jumps; and this frame's passing shake."""
+    step_px2: float = -1.0
+    """The variance of the newest step, or negative if the drift is unknown."""
+    is_new: bool = False
+    has_jumped: bool = False
+    """The drift has been found anew; the frame is displaced, and should be passed over unless the next is too."""
+    unseen_frames: int = _FORGET_FRAMES
+    _steps: int = 0
+    _lag_px: complex = 0j
+    shake_px2: float = 0.0
+    """How far the stars are ahead of their steady drift, and the variance of that."""
+    _outlier_px_s: complex | None = None
 
     @property
     def seen_drift_px_s(self) -> complex | None:

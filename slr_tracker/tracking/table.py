@@ -1,13 +1,17 @@
 """The table of tracks: rows are born of blobs, weighed against each frame, and deleted when they have ended."""
 
 import math
+from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
 from numba import njit
+from pydantic import AfterValidator
 
 from slr_tracker.detection.blobs import BLOB
 from slr_tracker.detection.spot import FOOTPRINT, glare
 from slr_tracker.tracking.track import TRACK, UNVOUCHED, Circumstances, Explanation, moved_px
+from slr_tracker.wire.packing import Array
 
 _HOPELESS = 8.0
 """A track that has never been real ends when its score has fallen by this much."""
@@ -15,10 +19,24 @@ _BIRTH_MEMORY_FRAMES = 50
 _STAR, _FIXED = int(Explanation.STAR), int(Explanation.FIXED)
 
 
+def _check(tracks: np.ndarray) -> np.ndarray:
+    """The kernels turn places and widths into indices."""
+    for name in TRACK.names or ():
+        if "px" in name and not (np.abs(tracks[name]) < 1e12).all():
+            raise ValueError(f"{name} is out of range")
+    if not ((tracks["width_px"] > 0) & (tracks["width_px"] < 1000)).all():
+        raise ValueError("width_px is out of range")
+    return tracks
+
+
+@dataclass
 class TrackTable:
-    def __init__(self) -> None:
-        self.tracks = np.zeros(0, TRACK)
-        self._births, self._frames, self._last_id = 1.0, 0, 0
+    tracks: Annotated[np.ndarray, Array(TRACK, None), AfterValidator(_check)] = field(
+        default_factory=lambda: np.zeros(0, TRACK)
+    )
+    _births: float = 1.0
+    _frames: int = 0
+    _last_id: int = 0
 
     def find(self, track_id: int) -> np.ndarray:
         """That row as an array, which is empty if there is none. Changing it changes the table."""

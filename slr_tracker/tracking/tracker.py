@@ -1,6 +1,7 @@
 """Searching, locked or coasting: one estimate a frame, read from the table of tracks."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,11 +9,13 @@ from slr_tracker.config.settings import Settings
 from slr_tracker.detection.classifier import Classification, Network
 from slr_tracker.detection.imaging.corrections import SensorCorrections
 from slr_tracker.detection.imaging.sensor import SensorModel
-from slr_tracker.messages import Detection, InhibitReason, Reason, State, Target
+from slr_tracker.messages import Detection, InhibitReason, Reason, State
 from slr_tracker.tracking.choice import NO_TARGET, REACH_PX, Choice, Mark, is_refuted, lock_threshold, spots
 from slr_tracker.tracking.full_frame import FullFrameDetector
 from slr_tracker.tracking.track import ON_SKY, Explanation, moved_px
 from slr_tracker.tracking.view import Estimate, Measurement, View
+from slr_tracker.wire.message import Target
+from slr_tracker.wire.packing import Given
 
 _FULL_FRAME_EVERY_S = 0.035
 _CLEAR_SNR = 6.0
@@ -28,19 +31,27 @@ _FROZEN = InhibitReason(Reason.FROZEN, "the camera repeats one picture")
 _MOTIONS = {Explanation.STAR: "star", Explanation.OTHER: "other", Explanation.FIXED: "other"}
 
 
+@dataclass(kw_only=True)
 class Tracker:
     """For frames of one size."""
+
+    settings: Given[Settings]
+    full_frame: FullFrameDetector
+    choice: Choice
+    view: View | None = None
+    _target_id: int = 0
+    _detected_all: bool = True
 
     def __init__(
         self, shape: tuple[int, ...], settings: Settings, network: Network, corrections: SensorCorrections
     ) -> None:
-        self.shape, self.settings, mask = shape, settings, settings.camera.mask
-        self.full_frame = FullFrameDetector(
-            shape, network, SensorModel(shape, corrections, mask if isinstance(mask, tuple) else ())
-        )
-        self.choice = Choice()
-        self.view: View | None = None
-        self._target_id, self._detected_all = 0, True
+        masked = settings.camera.mask if isinstance(settings.camera.mask, tuple) else ()
+        self.settings, self.choice = settings, Choice()
+        self.full_frame = FullFrameDetector(network, SensorModel(shape, corrections, masked))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.full_frame.shape
 
     @property
     def _target(self) -> np.ndarray:

@@ -4,15 +4,17 @@
 the mount. In them stars drift evenly and the satellite all but stands, whatever we command.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from slr_tracker.messages import InhibitReason, State, Target
+from slr_tracker.messages import InhibitReason, State
+from slr_tracker.wire.message import Target
+from slr_tracker.wire.packing import Array
 
 
 class View(NamedTuple):
-    pixels: np.ndarray
+    pixels: Annotated[np.ndarray, Array(None, "rows", "columns")]
     time_s: float
     """The middle of the exposure."""
     exposure_s: float

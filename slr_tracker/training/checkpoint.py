@@ -1,5 +1,6 @@
 """Checkpoints: plain tensors and numbers, so that loading one runs no code."""
 
+import io
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 
 from slr_tracker.errors import Refusal
+from slr_tracker.files import write_whole
 from slr_tracker.training.networks.blocks import fold
 from slr_tracker.training.networks.head import Decoded
 from slr_tracker.training.recipe import Network, Recipe
@@ -35,10 +37,8 @@ class Checkpoint(NamedTuple):
         return lambda tiles: decoded(torch.from_numpy(tiles)).numpy()
 
     def save(self, path: Path) -> None:
-        draft = path.with_suffix(".part")
-        with draft.open("wb") as file:
-            torch.save(self._asdict() | {"format": FORMAT, "recipe": asdict(self.recipe)}, file)
-        draft.replace(path)
+        torch.save(self._asdict() | {"format": FORMAT, "recipe": asdict(self.recipe)}, file := io.BytesIO())
+        write_whole(path, file.getvalue())
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 import torch
 
+from slr_tracker.files import write_whole
 from slr_tracker.training.checkpoint import Checkpoint
 from slr_tracker.training.dataset import describe
 from slr_tracker.training.networks.blocks import fold
@@ -38,7 +39,5 @@ def export(checkpoint: Checkpoint, destination: Path, second_look: bool = False)
     description = {"format": 1} | describe(recipe, checkpoint.classes)._replace(second_look=second_look)._asdict()
     onnx.helper.set_model_props(model, {"slr_tracker": json.dumps(description)})
     destination.parent.mkdir(parents=True, exist_ok=True)
-    content, draft = model.SerializeToString(), destination.with_suffix(".part")
-    draft.write_bytes(content)
-    draft.replace(destination)
+    write_whole(destination, content := model.SerializeToString())
     return hashlib.sha256(content).hexdigest()

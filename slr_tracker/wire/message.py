@@ -1,89 +1,106 @@
-"""The message to the mount as a JSON Schema. docs/message.schema.json and the table in the manual are made from it."""
+"""The message to the mount. Its JSON, its schema and the table in the manual are all made from this class."""
 
-from typing import Any
+import json
+from dataclasses import dataclass
+from typing import Literal
 
-from slr_tracker.messages import AXES, SCHEMA, Mode, Reason, State, Target
+from pydantic import ConfigDict, NonNegativeInt, with_config
 
-Json = dict[str, Any]
-_TIME = {"type": "string", "format": "date-time"}
-_COUNT = {"type": "integer", "minimum": 0}
+from slr_tracker.messages import Json, Mode, State
+from slr_tracker.wire.values import Offset, Pixel, Rounded, TimeNs, adapter
 
-
-def _numbers(*names: str) -> Json:
-    return {"type": "object", "properties": {name: {"type": "number"} for name in names}, "required": list(names)}
-
-
-def _or_null(kind: Json) -> Json:
-    return {"anyOf": [kind, {"type": "null"}]}
+WIRE_NAMES = ConfigDict(alias_generator=lambda name: name.removesuffix("_ns"), serialize_by_alias=True)
 
 
-FIELDS: dict[str, tuple[Json, str]] = {
-    "schema": ({"const": SCHEMA}, "Fields may be added without a change of this number."),
-    "run": ({"type": "string"}, "A name that is new at each start of the real-time loop."),
-    "seq": (_COUNT, "A count of that run's messages."),
-    "frame": (
-        _or_null(_COUNT),
-        "The source's frame number, else a count from 0. `null` if no frame caused the message; "
-        "`target` and `error_px` are then those of the newest frame.",
-    ),
-    "exposed": (_or_null(_TIME), "The middle of that frame's exposure."),
-    "time_source": (
-        _or_null({"type": "string"}),
-        "Where that time came from: the frame's `header`, our `command` to expose, or the frame's `arrival`.",
-    ),
-    "sent": (_TIME, "By the daemon's clock."),
-    "expires": (_TIME, "Half a second after `sent`, or three frame intervals if that is longer."),
-    "pass_id": (_COUNT, "Which pass this is for."),
-    "target_id": (_or_null({"type": "string"}), "Which satellite; `null` until somebody names one."),
-    "state": (
-        {"enum": [state.value for state in State]},
-        "`searching`; `locked` (seen in this frame or the newest stack of frames); `coasting` (predicted); "
-        "`no-frames` (none for three intervals, and at least 0.25 s).",
-    ),
-    "mode": ({"enum": [mode.value for mode in Mode]}, "`watch` (disarmed), `guide`, `hold`, `calibrate` or `scan`."),
-    "valid": ({"type": "boolean"}, "Whether the mount should apply the offset."),
-    "reason": (
-        _or_null({"type": "string", "examples": [reason.value for reason in Reason]}),
-        "If not, why, as a code.",
-    ),
-    "detail": (_or_null({"type": "string"}), "For people: every cause, with its cure."),
-    "target": (
-        _or_null(_numbers(*Target._fields)),
-        "`null` unless `locked` or `coasting`. `sigma_px` is the uncertainty per axis, `snr` the matched-filter "
-        "signal-to-noise ratio of one frame, `score` the network's, and `age_s` how long before that frame the "
-        "target was last seen.",
-    ),
-    "aim_px": (
-        _or_null(_numbers("x", "y")),
-        "The aim point, with trim, nudges and point-ahead. Without `optics.aim_px` it is the middle of the frame.",
-    ),
-    "error_px": (_or_null(_numbers("x", "y")), "`target` minus `aim_px`, armed or not."),
-    "offset_arcsec": (
-        _or_null(_numbers(*AXES)),
-        "The **total** offset from the predicted path to hold from now on, in addition to the operator's paddle. "
-        "In a message that is not valid, the offset that the mount is believed to hold, or `null`.",
-    ),
-    "along_track": (
-        _or_null(_numbers("along_arcsec", "cross_arcsec", "time_bias_ms")),
-        "The same offset along the motion and across it (positive a quarter turn on, in the sense from `axis1` to "
-        "`axis2`). The time bias is minus the along-track angle over the angular rate: positive if the satellite is "
-        "late. It includes the mount's own error. `null` without a prediction.",
-    ),
-    "limited": (
-        _or_null({"type": "string"}),
-        "What held the offset back: `total`, `rate`, `unproven` (the picture has not yet been seen to follow, or the "
-        "spot to be on the sky) or `null`.",
-    ),
-}
+@dataclass(frozen=True)
+class Target:
+    x: Rounded
+    y: Rounded
+    sigma_px: Rounded
+    snr: Rounded
+    score: Rounded
+    age_s: Rounded = 0.0
+
+    @property
+    def place_px(self) -> complex:
+        return complex(self.x, self.y)
+
+
+@dataclass(frozen=True)
+class AlongTrack:
+    along_arcsec: Rounded
+    cross_arcsec: Rounded
+    time_bias_ms: Rounded
+
+
+@with_config(WIRE_NAMES | {"use_attribute_docstrings": True, "json_schema_serialization_defaults_required": True})
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """A field that is added needs a default, since old recordings hold messages without it."""
+
+    schema: Literal[1] = 1
+    """Fields may be added without a change of this number."""
+    run: str
+    """A name that is new at each start of the real-time loop."""
+    seq: NonNegativeInt
+    """A count of that run's messages."""
+    frame: NonNegativeInt | None = None
+    """The source's frame number, else a count from 0. `null` if no frame caused the message; `target` and `error_px`
+    are then those of the newest frame."""
+    exposed_ns: TimeNs | None = None
+    """The middle of that frame's exposure."""
+    time_source: str | None = None
+    """Where that time came from: the frame's `header`, our `command` to expose, or the frame's `arrival`."""
+    sent_ns: TimeNs
+    """By the daemon's clock."""
+    expires_ns: TimeNs
+    """Half a second after `sent`, or three frame intervals if that is longer."""
+    pass_id: NonNegativeInt
+    """Which pass this is for."""
+    target_id: str | None = None
+    """Which satellite; `null` until somebody names one."""
+    state: State
+    """`searching`; `locked` (seen in this frame or the newest stack of frames); `coasting` (predicted); `no-frames`
+    (none for three intervals, and at least 0.25 s)."""
+    mode: Mode
+    """`watch` (disarmed), `guide`, `hold`, `calibrate` or `scan`."""
+    valid: bool
+    """Whether the mount should apply the offset."""
+    reason: str | None = None
+    """If not, why, as a code."""
+    detail: str | None = None
+    """For people: every cause, with its cure."""
+    target: Target | None = None
+    """`null` unless `locked` or `coasting`. `sigma_px` is the uncertainty per axis, `snr` the matched-filter
+    signal-to-noise ratio of one frame, `score` the network's, and `age_s` how long before that frame the target was
+    last seen."""
+    aim_px: Pixel | None = None
+    """The aim point, with trim, nudges and point-ahead. Without `optics.aim_px` it is the middle of the frame."""
+    error_px: Pixel | None = None
+    """`target` minus `aim_px`, armed or not."""
+    offset_arcsec: Offset | None = None
+    """The **total** offset from the predicted path to hold from now on, in addition to the operator's paddle. In a
+    message that is not valid, the offset that the mount is believed to hold, or `null`."""
+    along_track: AlongTrack | None = None
+    """The same offset along the motion and across it (positive a quarter turn on, in the sense from `axis1` to
+    `axis2`). The time bias is minus the along-track angle over the angular rate: positive if the satellite is late. It
+    includes the mount's own error. `null` without a prediction."""
+    limited: str | None = None
+    """What held the offset back: `total`, `rate`, `unproven` (the picture has not yet been seen to follow, or the spot
+    to be on the sky) or `null`."""
+
+    def as_dict(self) -> Json:
+        return adapter(Message).dump_python(self, mode="json")
+
+    def as_json(self) -> str:
+        return json.dumps(self.as_dict(), allow_nan=False)
 
 
 def message_schema() -> Json:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": "slr-tracker's message to the mount",
-        "type": "object",
-        "properties": {name: kind | {"description": meaning} for name, (kind, meaning) in FIELDS.items()},
-        "required": list(FIELDS),
+        **adapter(Message).json_schema(mode="serialization"),
+        "description": "slr-tracker's message to the mount",
         "if": {"properties": {"valid": {"const": True}}},
         "then": {"properties": {"offset_arcsec": {"type": "object"}, "reason": {"type": "null"}}},
     }

@@ -3,7 +3,6 @@
 import time
 
 import zmq
-from pydantic import ValidationError
 
 from slr_tracker.errors import Refusal
 from slr_tracker.wire.curve import Keys
@@ -32,8 +31,11 @@ class Subscriber:
         except zmq.ZMQError as error:
             raise Refusal(f"{self._key}: cannot connect to {self._address}: {zmq.strerror(error.errno or 0)}") from None
 
-    def socket(self) -> zmq.Socket[bytes]:
-        """ZeroMQ gives up on a peer for good after one oversized message, so a long silence makes a new socket."""
+    def keep_alive(self) -> zmq.Socket[bytes]:
+        """Returns the socket to wait on.
+
+        ZeroMQ gives up on a peer for good after one oversized message, so a long silence makes a new one.
+        """
         if time.monotonic() - self._heard_s > _RENEW_AFTER_S:
             self.close()
             self._connect()
@@ -53,8 +55,3 @@ class Subscriber:
 
     def close(self) -> None:
         self._socket.close()
-
-
-def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    return ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))

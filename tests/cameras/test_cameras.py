@@ -15,10 +15,10 @@ import pytest
 import tomlkit
 from astropy.io import fits
 
-from slr_tracker.cli.demo import free_port
 from slr_tracker.config.settings import CameraSettings, validate
+from slr_tracker.daemon.open_source import open_source
 from slr_tracker.errors import Refusal
-from slr_tracker.session.loading import open_source
+from slr_tracker.simulation.loopback import free_port
 from tests.running import Rig, cli, in_namespace, need, running, wait_for
 from tests.sources.test_formats import write_video
 from tests.sources.test_frames import PIXELS, taken

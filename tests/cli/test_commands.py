@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from astropy.io import fits
 
-from slr_tracker.cli.demo import free_port
 from slr_tracker.messages import Reason
+from slr_tracker.simulation.loopback import free_port
 from tests.running import cli
 from tests.support import cpf_text
 

@@ -20,8 +20,8 @@ def written(tmp_path, text, encoding="utf-8"):
     return tmp_path / "station.toml"
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.toml")), ids=lambda path: path.name)
-def test_the_examples_load_and_start_disarmed(path):
+@pytest.mark.parametrize("path", sorted((ROOT / "service_config").glob("*.toml")), ids=lambda path: path.name)
+def test_the_settings_for_each_kind_of_station_load_and_start_disarmed(path):
     assert not load_settings(path).guidance.start_armed
 
 

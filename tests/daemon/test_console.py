@@ -13,8 +13,8 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from slr_tracker.cli.demo import free_port
 from slr_tracker.client import Corrections
+from slr_tracker.simulation.loopback import free_port
 from tests.running import COMMAND, need, running, wait_for
 
 expect.set_options(timeout=30_000)

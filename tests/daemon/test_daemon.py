@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import zmq
 
-from slr_tracker.cli.demo import free_port
 from slr_tracker.config.file import load_settings
-from slr_tracker.daemon.saved_state import SavedState, StateFile
+from slr_tracker.daemon.state_file import StateFile
 from slr_tracker.messages import iso_time
-from slr_tracker.sources.stream import encode_frame
+from slr_tracker.session.saved_state import SavedState
+from slr_tracker.simulation.loopback import free_port
+from slr_tracker.sources.header import encode_frame
 from tests.running import Rig, cli, wait_for
 from tests.support import SCALE, SITE, cpf_text
 
@@ -78,7 +79,9 @@ def test_messages_go_on_without_frames(rig):
 def test_a_change_of_settings_is_applied_and_saved(rig):
     assert rig.call("PATCH", "/config", {"optics": {"trim_px": [1, 0]}})[1]["optics"]["trim_px"] == [1, 0]
     rig.next_message(aim_px={"x": 71, "y": 52})
-    assert load_settings(rig.config).optics.trim_px == (1, 0) and rig.config.read_text().startswith("# our station")
+    assert load_settings(rig.config).optics.trim_px == (1, 0) and rig.config.read_text().startswith(
+        "# A simulated station"
+    )
     whole = rig.call("GET", "/config")[1]
     assert rig.call("PATCH", "/config", whole) == (200, whole)
     assert rig.call("PATCH", "/config", {"optics": {"trim_px": None}})[1]["optics"]["trim_px"] == [0, 0]
@@ -217,7 +220,7 @@ def test_a_saved_offset_is_trusted_only_while_it_can_be_true(tmp_path):
         '"offset_arcsec":[40.0,-1.0],"ramping":false,"biases":{"8820":[0.002,900,800]}}'
     )
     with closing(StateFile(tmp_path)) as file:
-        assert file.state.trusted_offset_arcsec(10**9) == 40 - 1j and file.state.biases == {"8820": (0.002, 900, 800)}
-        assert file.state.trusted_offset_arcsec(10**12) is None
+        assert file.state.aged(10**9).offset_arcsec == (40, -1) and file.state.biases == {"8820": (0.002, 900, 800)}
+        assert file.state.aged(10**12).offset_arcsec is None
         file.save(SavedState(saved_ns=2000, running=True, offset_arcsec=(50, 0)))
-        assert file.state.trusted_offset_arcsec(3000) is None
+        assert file.state.aged(3000).offset_arcsec is None

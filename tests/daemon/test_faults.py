@@ -16,10 +16,10 @@ import psutil
 import pytest
 import zmq
 
-from slr_tracker.cli.demo import free_port
 from slr_tracker.config.file import load_settings
 from slr_tracker.detection.shipped import shipped_file
-from slr_tracker.sources.stream import encode_frame
+from slr_tracker.simulation.loopback import free_port
+from slr_tracker.sources.header import encode_frame
 from tests.running import Rig, cli, in_namespace, need, wait_for
 
 ARMED, ERROR_ARCSEC = {"start_armed": True}, 10 - 6j

@@ -76,5 +76,5 @@ def test_after_kill_9_the_history_lacks_at_most_a_second_and_gives_a_report(rig)
     rows = HistoryReader(rig.folder / "state").messages(0, LATEST_NS, None, (0, 0), 100_000)[0]
     assert parse_time(rig.messages[-1]["sent"]) - parse_time(rows[-1]["sent"]) < 1e9
     cli("report", "--config", rig.config, "--output", rig.folder / "night.html")
-    assert "nudge, step_arcsec 2 0" in (rig.folder / "night.html").read_text()
+    assert "nudge, axis1 2, axis2 0" in (rig.folder / "night.html").read_text()
     assert "no pass 999" in cli("report", "--config", rig.config, "--pass", 999, status=2).stderr

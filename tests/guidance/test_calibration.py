@@ -8,7 +8,6 @@ import pytest
 from slr_tracker.config.settings import OpticsSettings
 from slr_tracker.guidance.aim import Aim
 from slr_tracker.guidance.optics import Geometry, Scale
-from slr_tracker.session import commands
 from slr_tracker.simulation.mount import Drive, random_disturbance
 from slr_tracker.simulation.scene import Renderer
 from slr_tracker.simulation.sky import Laser, Stars
@@ -18,12 +17,12 @@ from tests.support import AIM_PX, closed_loop, do, report_always, rms
 
 def calibrated(loop):
     loop.run(1)
-    do(loop, commands.calibrate)
+    do(loop, "calibration")
     began_s = loop.time_s
-    while loop.pipeline.calibration["state"] == "running":
+    while loop.session.pipeline.calibration["state"] == "running":
         loop.run(0.2)
     assert loop.time_s - began_s < 30 and loop.station.mount.goal_arcsec == 0
-    return loop.pipeline.calibration
+    return loop.session.pipeline.calibration
 
 
 @pytest.mark.parametrize(
@@ -47,17 +46,17 @@ def test_calibration_recovers_scale_angle_and_delay(scale, drive, shake, stars):
     assert result["mirrored"] == (scale.determinant < 0)
     assert result["delay_s"] == pytest.approx(drive.delay_s, abs=0.025)
     assert result["lag_s"] == pytest.approx(drive.lag_s, abs=0.025)
-    assert loop.pipeline.unsaved["optics"]["frame_px"] == (144, 112) and loop.pipeline.steering.mode == "watch"
+    assert loop.session.settings.optics.frame_px == (144, 112) and loop.session.pipeline.steering.mode == "watch"
 
 
 def test_calibration_fails_plainly_if_the_mount_does_not_move():
     loop = closed_loop(drive=Drive(fastest_arcsec_s=0), armed=False)
     loop.run(1)
-    do(loop, commands.calibrate)
-    while loop.pipeline.calibration["state"] == "running" and loop.time_s < 90:
+    do(loop, "calibration")
+    while loop.session.pipeline.calibration["state"] == "running" and loop.time_s < 90:
         loop.run(1)
-    assert "is the mount applying" in loop.pipeline.calibration["cause"]
-    assert not loop.pipeline.unsaved and loop.station.mount.goal_arcsec == 0
+    assert "is the mount applying" in loop.session.pipeline.calibration["cause"]
+    assert not loop.session.settings.optics.frame_px and loop.station.mount.goal_arcsec == 0
 
 
 def test_a_coude_focus_is_calibrated_and_guided_while_the_field_turns():
@@ -66,7 +65,7 @@ def test_a_coude_focus_is_calibrated_and_guided_while_the_field_turns():
     report_always(loop, az_deg=lambda t: (330 + 2 * t) % 360, el_deg=lambda t: 30 + 0.5 * t)
     loop.station.field_turn_deg = lambda t: 300 + 1.5 * t
     assert calibrated(loop)["angle_deg"] == pytest.approx(30, abs=0.5)
-    do(loop, commands.arm)
+    do(loop, "guidance/arm")
     assert rms(loop.run(20)[-100:]) < 0.3
 
 
@@ -88,7 +87,7 @@ def test_binning_and_subframes_are_followed_exactly():
 @pytest.mark.parametrize("geometry", [((512, 384),), ((200, 200), (1, 1)), ((100, 100), (1, 1), (0, 0))])
 def test_a_frame_that_cannot_be_placed_stops_the_steering(geometry):
     inhibit = aim_for(*geometry).inhibit
-    assert inhibit.reason == "geometry" and f"{geometry[0][0]} x" in inhibit.detail
+    assert inhibit.code == "geometry" and f"{geometry[0][0]} x" in inhibit.detail
 
 
 def test_the_aim_follows_the_beam_and_freezes_when_it_stops_or_shortens():
@@ -104,10 +103,10 @@ def test_the_aim_follows_the_beam_and_freezes_when_it_stops_or_shortens():
         loop.station.renderer = Renderer(changed, np.random.default_rng(1))
         return loop.run(duration_s)[-1].message
 
-    assert aim_after(1, None).inhibit.reason == "no-aim"
+    assert aim_after(1, None).reason == "no-aim"
     found = aim_after(6, 0)
     assert found.valid and abs(found.aim_px - AIM_PX) < 2
     drifted = aim_after(10, 2).aim_px
     assert drifted - found.aim_px == pytest.approx(2, abs=0.6)
     assert aim_after(4, 2 + 15 * direction).aim_px == pytest.approx(drifted, abs=0.3)
-    assert aim_after(4, None).aim_px == pytest.approx(drifted, abs=0.3) and not loop.pipeline.aim.beam.following
+    assert aim_after(4, None).aim_px == pytest.approx(drifted, abs=0.3) and not loop.session.pipeline.aim.beam.following

@@ -5,7 +5,6 @@ import pytest
 
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
-from slr_tracker.session import commands
 from slr_tracker.simulation.mount import Drive, SimulatedMount, random_disturbance
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.station import plain_scene
@@ -38,7 +37,7 @@ def test_gears_and_wind_are_predicted_whatever_the_mount(drive):
     loop.run(18)
     assert rms(loop.run(8)) < 0.6
     if not drive.backlash_arcsec and drive.fastest_arcsec_s > 100:
-        assert loop.pipeline.offsets.model.delay_s == pytest.approx(drive.delay_s, abs=0.02)
+        assert loop.session.pipeline.offsets.model.delay_s == pytest.approx(drive.delay_s, abs=0.02)
 
 
 def test_seeing_is_not_chased():
@@ -58,7 +57,7 @@ def test_the_total_limit_is_reported_and_winds_nothing_up():
     loop = closed_loop(
         lambda t: complex(min(3 * t, 48 - 3 * t), 4), guidance={"targets": {"LAGEOS-1": {"max_offset_arcsec": 15}}}
     )
-    do(loop, commands.begin_pass, target_id="lageos1")
+    do(loop, "pass", target_id="lageos1")
     moments = loop.run(15)
     assert max(abs(moment.message.offset_arcsec) for moment in moments) <= 15
     assert {m.message.limited for m in moments if 6 < m.time_s < 10} == {"total"}
@@ -75,7 +74,7 @@ def test_a_mirrored_axis_disarms_before_the_error_doubles(error_arcsec, wrong):
     moments = loop.run(8)
     assert max(abs(moment.error_arcsec) for moment in moments) < 30
     if mirrored(error_arcsec) != error_arcsec:
-        assert (moments[-1].message.mode, moments[-1].message.inhibit.reason) == ("watch", "runaway")
+        assert (moments[-1].message.mode, moments[-1].message.reason) == ("watch", "runaway")
 
 
 @pytest.mark.parametrize("angle_deg", [60, 90, 135])
@@ -87,7 +86,7 @@ def test_a_turned_camera_never_runs_away(angle_deg):
 def test_a_mount_that_never_moves_is_given_at_most_half_the_error():
     loop = closed_loop(lambda time_s: 20 - 12j + 4j * np.exp(-3 * time_s), Drive(fastest_arcsec_s=0), armed=False)
     loop.run(2)
-    do(loop, commands.arm)
+    do(loop, "guidance/arm")
     last = loop.run(12)[-1].message
     assert last.valid and last.limited == "unproven"
     assert last.offset_arcsec == pytest.approx(10 - 6j, abs=0.5)
@@ -101,13 +100,13 @@ def test_a_spot_on_the_sensor_is_probed_and_never_followed():
     assert {m.message.limited for m in moments if m.message.valid and m.message.target} <= {"unproven", "rate"}
     assert max(abs(m.message.offset_arcsec) for m in moments) < 16
     assert not any(m.message.valid or m.message.target for m in moments if m.time_s > 5)
-    assert loop.station.mount.goal_arcsec == 0 and "did not answer" in moments[-1].message.inhibit.detail
+    assert loop.station.mount.goal_arcsec == 0 and "did not answer" in moments[-1].message.detail
 
 
 def test_play_in_the_gears_does_not_make_a_still_satellite_part_of_the_sensor():
     loop = closed_loop(lambda time_s: 20 - 12j, Drive(backlash_arcsec=8))
     assert {moment.message.state for moment in loop.run(6)[5:]} <= {"locked", "coasting"}
-    assert loop.pipeline.estimate.on_sky
+    assert loop.session.pipeline.estimate.on_sky
 
 
 def test_a_mount_that_stops_following_is_not_wound_up():

@@ -9,15 +9,13 @@ from sgp4.exporter import export_omm, export_tle
 from skyfield.api import EarthSatellite, load, wgs84
 from skyfield.framelib import true_equator_and_equinox_of_date
 
-from slr_tracker.config.settings import Settings, merged
 from slr_tracker.errors import Refusal
+from slr_tracker.guidance.orbits.catalogue import Catalogue
 from slr_tracker.guidance.orbits.earth import is_sunlit
-from slr_tracker.guidance.orbits.ephemeris import Ephemeris
-from slr_tracker.guidance.orbits.prediction import DAY_NS, choose
-from slr_tracker.messages import parse_time
-from slr_tracker.session.orbit_files import Catalogue, predictions_in, ut1_minus_utc_s
+from slr_tracker.messages import DAY_NS, parse_time
+from slr_tracker.session.orbit_files import OrbitFiles, predictions_in, ut1_minus_utc_s
 from slr_tracker.simulation.closed_loop import START_NS
-from tests.support import SITE, cpf_text, ephemeris, orbit_m
+from tests.support import cpf_text, ephemeris, orbit_m, seen_from
 
 EPOCH_NS = parse_time("2024-05-08T12:00:00")
 
@@ -33,6 +31,10 @@ def satrec(number=25544, revolutions=15.5):
 TLE = "TEST SAT\n{}\n{}\n".format(*export_tle(satrec()))
 OMM = export_omm(Satrec.twoline2rv(*export_tle(satrec())), "TEST SAT")
 CSV = f"{','.join(OMM)}\n{','.join(map(str, OMM.values()))}\n"
+
+
+def choose(predictions, *wanted):
+    return Catalogue(tuple(predictions)).choose(*wanted)
 
 
 def read(text, encoding="utf-8"):
@@ -51,7 +53,7 @@ def test_directions_agree_with_skyfield(revolutions, aside_deg):
     below = wgs84.subpoint_of(theirs.at(moment(top_ns)))
     place = float(below.latitude.degrees + aside_deg[0]), float(below.longitude.degrees + aside_deg[1])
     site = {"latitude_deg": place[0], "longitude_deg": place[1], "height_m": 1200}
-    ours = Ephemeris(read("\n".join(lines))[0], merged(Settings(), {"site": site}), ut1_minus_utc_s(top_ns))
+    ours = seen_from(site, read("\n".join(lines))[0], ut1_minus_utc_s(top_ns))
     azimuths = []
     for utc_ns in top_ns + np.arange(-90, 90, 1.37) * 10**9 // 1000 * 1000:
         look = ours.look(int(utc_ns))
@@ -63,8 +65,8 @@ def test_directions_agree_with_skyfield(revolutions, aside_deg):
 
 
 def test_star_drift_in_right_ascension_and_declination_agrees_with_skyfield():
-    settings = merged(Settings(), {"site": {"latitude_deg": 47, "longitude_deg": 15}, "mount": {"axes": "radec"}})
-    look = Ephemeris(read(TLE)[0], settings, ut1_minus_utc_s(EPOCH_NS)).look(EPOCH_NS)
+    site = {"latitude_deg": 47, "longitude_deg": 15}
+    look = seen_from(site, read(TLE)[0], ut1_minus_utc_s(EPOCH_NS), equatorial=True).look(EPOCH_NS)
     seen = (EarthSatellite(*TLE.splitlines()[1:]) - wgs84.latlon(47, 15)).at(
         load.timescale().utc(2024, 5, 8, 12, 0, [-0.5, 0.5])
     )
@@ -175,11 +177,13 @@ def test_an_unusable_prediction_is_refused_with_the_cause(text, target, days, ca
 
 
 def test_a_folder_prefers_tables_skips_bad_files_and_sees_new_ones(tmp_path):
-    catalogue, settings = Catalogue([tmp_path]), merged(Settings(), {"site": SITE})
+    files = OrbitFiles([tmp_path])
     (tmp_path / "notes.txt").write_text("fetch daily")
-    assert "notes.txt: not an orbit" in catalogue.find("25544", EPOCH_NS, settings)
+    assert "notes.txt: not an orbit" in files.read().refused[0]
     (tmp_path / "all.tle").write_text(TLE)
     (tmp_path / "iss.hts").write_text(cpf_text("iss", 25544, 4e5, EPOCH_NS))
-    assert catalogue.find("test sat", EPOCH_NS, settings).prediction.origin.endswith("iss.hts")
-    assert catalogue.find("iss", EPOCH_NS + DAY_NS, settings).prediction.origin.endswith("all.tle")
-    assert "site.latitude_deg" in catalogue.find("iss", EPOCH_NS, Settings())
+    for name, time_ns, file in (("test sat", EPOCH_NS, "iss.hts"), ("iss", EPOCH_NS + DAY_NS, "all.tle")):
+        for catalogue in (files.read(), files.read().shortlist(name, time_ns, 7)):
+            assert catalogue.choose(name, time_ns, 7).origin.endswith(file)
+    with pytest.raises(Refusal, match="site.latitude_deg"):
+        seen_from({}, read(TLE)[0]).look(EPOCH_NS)

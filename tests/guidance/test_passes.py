@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 
-from slr_tracker.session import commands
 from slr_tracker.simulation.closed_loop import START_NS
 from slr_tracker.simulation.scene import Satellite
 from slr_tracker.simulation.station import plain_scene
-from tests.support import SITE, closed_loop, do, ephemeris, rms
+from tests.support import SITE, begin_pass, closed_loop, do, ephemeris, rms
 
 
 def late_by(prediction, bias_s):
@@ -20,20 +19,24 @@ def test_lageos_then_a_low_satellite_then_lageos_again():
 
     def visit(prediction, bias_s, duration_s):
         loop.station.disturbance = late_by(prediction, bias_s)
-        do(loop, commands.begin_pass, target_id=prediction.prediction.name, prediction=prediction)
+        begin_pass(loop, prediction)
         return loop.run(duration_s)
 
     first, second, third = visit(lageos, 0.15, 6), visit(low, -0.012, 5), visit(lageos, 0.152, 4)
     for moments, bias_ms in ((first, 150), (second, -12), (third, 152)):
         assert rms(moments[-10:]) < 0.4
-        assert moments[-1].message.along_track[2] == pytest.approx(bias_ms, rel=0.02)
+        assert moments[-1].message.along_track.time_bias_ms == pytest.approx(bias_ms, rel=0.02)
     assert second[0].message.offset_arcsec == 0 and second[0].message.state == "searching"
     assert [moments[0].message.pass_id for moments in (first, second, third)] == [2, 3, 4]
 
     visit(low, -0.012, 0.5)
     loop.station.renderer.scene = plain_scene(0, (112, 144))
     restored = visit(lageos, 0.152, 2)[-1].message
-    assert restored.valid and restored.state == "searching" and restored.along_track[2] == pytest.approx(152, rel=0.02)
+    assert (
+        restored.valid
+        and restored.state == "searching"
+        and restored.along_track.time_bias_ms == pytest.approx(152, rel=0.02)
+    )
 
 
 def test_a_pass_through_88_degrees_with_a_time_bias_and_cloud_at_the_top():
@@ -46,7 +49,7 @@ def test_a_pass_through_88_degrees_with_a_time_bias_and_cloud_at_the_top():
     loop.station.__init__(
         scene, 112 + 112j, loop.station.scale, loop.station.disturbance, loop.station.mount, np.random.default_rng(1)
     )
-    do(loop, commands.begin_pass, target_id="low", prediction=prediction)
+    begin_pass(loop, prediction)
     moments = [moment for moment in loop.run(20) if moment.time_s > 6]
 
     offsets = np.array([moment.message.offset_arcsec for moment in moments])
@@ -61,10 +64,10 @@ def test_a_pass_through_88_degrees_with_a_time_bias_and_cloud_at_the_top():
 def test_a_prediction_that_runs_out_is_dropped_with_the_cause_and_guiding_goes_on():
     loop = closed_loop(site=SITE, guidance={"point_ahead": False})
     ending = ephemeris("galileo", 41860, 2.3e7, top_ns=START_NS - 1196 * 10**9)
-    do(loop, commands.begin_pass, target_id="galileo", prediction=ending)
+    begin_pass(loop, ending)
     before, after = loop.run(3)[-1].message, loop.run(4)
     assert before.along_track and after[-1].message.along_track is None
-    assert "is stale" in loop.pipeline.passes.problem and rms(after) < 0.4
+    assert "is stale" in loop.session.pipeline.passes.problem and rms(after) < 0.4
 
 
 def test_the_orbit_tells_a_lone_slow_star_from_the_satellite():
@@ -73,13 +76,13 @@ def test_the_orbit_tells_a_lone_slow_star_from_the_satellite():
     for velocity, expected in ((drift, "searching"), (0.2j * drift, "locked")):
         loop = closed_loop(lambda time_s, v=velocity: v * (time_s - 0.7), armed=False, site=SITE)
         loop.station.renderer._stars.snr[:] = 0
-        do(loop, commands.begin_pass, target_id="galileo", prediction=prediction)
+        begin_pass(loop, prediction)
         assert loop.run(1.5)[-1].message.state == expected
 
 
 def test_a_new_pass_with_the_target_in_view_is_no_runaway():
     loop = closed_loop(lambda time_s: 24 - 12j)
     loop.run(4)
-    do(loop, commands.begin_pass, target_id="lares")
+    do(loop, "pass", target_id="lares")
     moments = loop.run(4)
     assert moments[-1].message.valid and abs(moments[-1].error_arcsec) < 1

@@ -1,6 +1,7 @@
 import pytest
 
 from slr_tracker.messages import Frame
+from slr_tracker.session.entry import Entry
 from slr_tracker.simulation.closed_loop import START_NS
 from tests.support import closed_loop
 
@@ -14,8 +15,7 @@ def run_stamped(written, waited_s=0.0, **source):
         start_ns = START_NS + n * 50_000_000
         arrived_ns = start_ns + 42_000_000
         frame = Frame(loop.station.expose(n * 0.05).pixels, n, arrived_ns, written(start_ns), 0.04)
-        messages.append(loop.pipeline.step(frame, arrived_ns + round(waited_s * 1e9)))
-        loop.pipeline.catch_up()
+        messages.append(loop.session.answer(Entry.of(frame, arrived_ns + round(waited_s * 1e9))))
     return messages
 
 
@@ -35,7 +35,7 @@ def test_bad_stamps_stop_the_steering_and_name_the_cure(stamp, named):
     messages = run_stamped(stamp)
     assert not any(message.valid for message in messages)
     last = messages[-1]
-    assert last.inhibit.reason == "bad-time" and named in last.inhibit.detail and "source.time" in last.inhibit.detail
+    assert last.reason == "bad-time" and named in last.detail and "source.time" in last.detail
     assert last.state == "locked"
     assert run_stamped(stamp, time="arrival")[-1].valid
 
@@ -46,4 +46,4 @@ def test_stamps_of_the_end_are_right_once_that_is_said():
 
 
 def test_an_old_frame_is_never_steered_on():
-    assert {message.inhibit.reason for message in run_stamped(lambda ns: ns, waited_s=1.5)} == {"stale"}
+    assert {message.reason for message in run_stamped(lambda ns: ns, waited_s=1.5)} == {"stale"}

@@ -11,15 +11,15 @@ import pytest
 import tomlkit
 import zmq
 
-from slr_tracker.cli.demo import free_port
 from slr_tracker.client import Corrections
-from slr_tracker.messages import InhibitReason, Message, Mode, Reason, State
+from slr_tracker.messages import Mode, State
+from slr_tracker.simulation.loopback import free_port
+from slr_tracker.wire.message import AlongTrack, Message
 from tests.cameras.test_cameras import indi_server, indi_set
 from tests.running import COMMAND, Rig, in_namespace, need, running, wait_for
 from tests.stand_ins import Pwi4
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-HELD = InhibitReason(Reason.HELD, "held")
 
 
 class FakeDaemon:
@@ -33,12 +33,11 @@ class FakeDaemon:
         self._thread = threading.Thread(target=self._run)
         self._thread.start()
 
-    def say(self, offset_arcsec, inhibit=None, good_s=0.5, **fields):
+    def say(self, offset_arcsec, valid=True, good_s=0.5, **fields):
         def saying():
-            times = time.time_ns(), time.time_ns() + round(good_s * 1e9)
-            return Message(
-                "run", 1, *times, State.LOCKED, Mode.GUIDE, inhibit, 1, offset_arcsec=offset_arcsec, **fields
-            ).as_json()
+            times = {"sent_ns": time.time_ns(), "expires_ns": time.time_ns() + round(good_s * 1e9)}
+            usual = {"run": "run", "seq": 1, "pass_id": 1, "state": State.LOCKED, "mode": Mode.GUIDE}
+            return Message(valid=valid, offset_arcsec=offset_arcsec, **usual | times | fields).as_json()
 
         self.saying = saying
 
@@ -70,7 +69,7 @@ def say_what_must_not_be_obeyed(daemon):
     for nonsense in ("{", "[1]", '{"schema": 1, "valid": true}'):
         daemon.saying = lambda nonsense=nonsense: nonsense
         time.sleep(0.15)
-    for keywords in ({"inhibit": HELD}, {"good_s": -0.01}):
+    for keywords in ({"valid": False}, {"good_s": -0.01}):
         daemon.say(99 + 99j, **keywords)
         time.sleep(0.4)
     daemon.saying = None
@@ -100,7 +99,7 @@ def test_pwi4_along_the_track(tmp_path):
     with Pwi4() as mount:
         sections = {"bridge": {"kind": "pwi4", "url": mount.url, "reverse": [False, True]}}
         with closing(FakeDaemon(tmp_path, mount={"applies": "along_track"}, **sections)) as daemon, daemon.bridge():
-            daemon.say(-1 + 4j, along_track=(4.0, 1.0, -2.0))
+            daemon.say(-1 + 4j, along_track=AlongTrack(4.0, 1.0, -2.0))
             wait_for(lambda: abs(daemon.applied() - (-1 + 4j)) < 1e-3)
             assert (mount.totals["path"], mount.totals["transverse"], mount.totals["axis0"]) == (4, -1, 0)
 

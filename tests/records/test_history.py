@@ -7,12 +7,13 @@ import pytest
 
 from slr_tracker.config.settings import Settings, merged
 from slr_tracker.errors import Refusal
-from slr_tracker.messages import InhibitReason, Message, Mode, Reason, State, Target
+from slr_tracker.messages import Mode, Reason, State
 from slr_tracker.records.history import History
-from slr_tracker.records.history_reader import LATEST_NS, MESSAGE_COLUMNS, HistoryReader
+from slr_tracker.records.history_reader import LATEST_NS, HistoryReader
 from slr_tracker.records.report import newest_night, report_night, report_pass
 from slr_tracker.records.telemetry import Sent
 from slr_tracker.simulation.closed_loop import START_NS
+from slr_tracker.wire.message import AlongTrack, Message, Target
 from tests.support import spot
 
 NAME = "<script>alert(1)</script>"
@@ -21,9 +22,12 @@ NAME = "<script>alert(1)</script>"
 def sent(n, rng, pass_id=1, locked=True):
     """Ten frames a second."""
     time_ns, target = START_NS + n * 10**8, Target(10, 20, 0.1, 12.0, 0.9) if locked else None
-    state, inhibit = (State.LOCKED, None) if locked else (State.SEARCHING, InhibitReason(Reason.NO_TARGET, ""))
-    told = NAME, n, time_ns, target, 10 + 20j, 3 - 4j, (5, 0, -2.5)
-    message = Message("run", n, time_ns, time_ns, state, Mode.GUIDE, inhibit, pass_id, *told)
+    state, reason = (State.LOCKED, None) if locked else (State.SEARCHING, Reason.NO_TARGET)
+    told = {"run": "run", "seq": n, "frame": n, "pass_id": pass_id, "target_id": NAME, "mode": Mode.GUIDE}
+    told |= dict.fromkeys(("sent_ns", "expires_ns", "exposed_ns"), time_ns) | {"along_track": AlongTrack(5, 0, -2.5)}
+    message = Message(
+        state=state, valid=locked, reason=reason, target=target, aim_px=10 + 20j, offset_arcsec=3 - 4j, **told
+    )
     return Sent(message, 2.0, 0.5 if locked else None, spot((33, 33), 16, 16, 12, rng) if locked else None)
 
 
@@ -55,7 +59,14 @@ def test_pages_of_messages_miss_and_repeat_none(reader):
     while after:
         rows, after = reader.messages(START_NS + 10**9, LATEST_NS, 1, after, 64)
         frames += [row["frame"] for row in rows]
-    assert frames == list(range(10, 200)) and tuple(rows[0]) == MESSAGE_COLUMNS
+    assert frames == list(range(10, 200)) and list(rows[0]) == reader.message_columns()
+    assert [rows[0][name] for name in ("x", "aim_y", "axis2_arcsec", "time_bias_ms", "state")] == [
+        10,
+        20,
+        -4,
+        -2.5,
+        "locked",
+    ]
 
 
 def test_reports_stand_alone_and_keep_names_as_text(reader):

@@ -1,71 +1,76 @@
-"""The loop's tap, the feed, the recorder and a replay together, on a simulated clock."""
+"""The loop's telemetry, its line, the recorder and a replay together, on a simulated clock."""
 
 import json
-import pickle
 import shutil
-import socket
 import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+import zmq
 from astropy.io import fits
 
-from slr_tracker.daemon import telemetry as tap_module
-from slr_tracker.daemon.feed import FeedSender, read_feed
+from slr_tracker.daemon import telemetry as telemetry_module
+from slr_tracker.daemon.line import Line, Reply
 from slr_tracker.daemon.telemetry import Telemetry
-from slr_tracker.errors import Refusal
-from slr_tracker.guidance.scan import ScanPattern
-from slr_tracker.messages import Entry, Frame, Report
+from slr_tracker.guidance.orbits.catalogue import Catalogue
+from slr_tracker.messages import Frame, iso_time
 from slr_tracker.records import recorder as recorder_module
 from slr_tracker.records.recorder import Recorder
 from slr_tracker.records.recording import RecordingWriter
 from slr_tracker.records.recording_store import RecordingStore
 from slr_tracker.records.replay_recording import RecordingReplay
-from slr_tracker.records.state import thaw
-from slr_tracker.session.journal import apply
-from tests.support import SITE, closed_loop, ephemeris, network
+from slr_tracker.session.entry import Entry
+from slr_tracker.wire.values import adapter
+from tests.support import SITE, closed_loop, ephemeris
 
 
 class Station:
     def __init__(self, folder, monkeypatch, budget_gb=1.0, **settings):
         self.loop = closed_loop(
-            site=SITE, recording={"budget_gb": budget_gb} | settings.pop("recording", {}), **settings
+            site=SITE,
+            orbits={"target": "lageos1"},
+            recording={"budget_gb": budget_gb} | settings.pop("recording", {}),
+            **settings,
         )
-        monkeypatch.setattr(tap_module, "time", self)
-        self.store, self.answers, (ours, theirs) = RecordingStore(folder, budget_gb * 1e9), [], socket.socketpair()
-        self.recorder, self._feed = Recorder(self.store, lambda text: None), FeedSender(ours)
-        self._reader = threading.Thread(target=lambda: list(map(self.recorder.offer, read_feed(theirs))))
+        monkeypatch.setattr(telemetry_module, "time", self)
+        self.store, self.answers, self._context = RecordingStore(folder, budget_gb * 1e9), [], zmq.Context()
+        self.recorder, theirs = Recorder(self.store, lambda text: None), Line(self._context, b"secret")
+        self._line = Line(self._context, b"secret", theirs.address)
+        heard = iter(lambda: theirs.receive(60), Reply(0))
+        self._reader = threading.Thread(target=lambda: list(map(self.recorder.offer, heard)))
         self._reader.start()
-        self.tap = Telemetry(self._feed, self.loop.pipeline, network().sha256)
-        self.tap.sent(self.do("message"), None, None)
+        self.telemetry = Telemetry(self._line, self.loop.session)
+        self.do("tick")
 
     def monotonic(self):
         return self.loop.time_s
 
-    def do(self, name, **arguments):
-        self.tap.note(entry := Entry(name, self.loop.now_ns, arguments, "Ada"))
-        return apply(self.loop.pipeline, entry)
+    def do(self, name, body=None):
+        return self.apply(Entry(name, self.loop.now_ns, body, "Ada"))
+
+    def apply(self, entry):
+        self.telemetry.note(entry, message := self.loop.session.apply(entry, lambda: entry.now_ns + 1_234_567), 1.0)
+        return message
 
     def film(self, frames, clear_share=1.0):
         loop = self.loop
         for _ in range(frames):
             stamp_ns, pixels = loop.now_ns, loop.station.expose(loop.time_s, clear_share).pixels
             loop.time_s += 0.05
-            self.tap.before_frame()
-            self.do("observe", frame=(frame := Frame(pixels, len(self.answers), loop.now_ns, stamp_ns, 0.04)))
-            self.answers.append(message := self.do("message"))
-            self.tap.sent(message, frame, 1.0)
-            self.do("catch_up")
-            self.tap.after_frame(frame, message)
-            self.tap.flush()
+            self.telemetry.before_frame()
+            frame = Frame(pixels, len(self.answers), loop.now_ns, stamp_ns, 0.04)
+            self.answers.append(message := self.apply(Entry.of(frame, loop.now_ns)))
+            self.telemetry.after_frame(frame)
+            self.telemetry.flush()
             if message.valid:
                 loop.station.mount.order(loop.time_s, message.offset_arcsec)
 
     def finish(self):
-        self._feed.close()
+        self._line.send(Reply(0))
         self._reader.join()
+        self._context.destroy(0)
         self.recorder.close()
         self.recorder._thread.join()
         return [self.store.folder / each["name"] for each in self.store.recordings()]
@@ -79,19 +84,21 @@ def recorded(tmp_path_factory):
             tmp_path_factory.mktemp("recordings"), monkeypatch, source={"kind": "video", "url": "rtsp://a:hunter2@b"}
         )
         station.film(40)
-        station.tap.record(True)
+        station.telemetry.record(True)
         station.film(10)
-        for name, arguments in {
-            "use_prediction": {"pass_id": 1, "prediction": ephemeris("lageos1", 8820, 5.9e6, aside_deg=20)},
-            "nudge": {"step_arcsec": 1 + 1j},
-            "configure": {"changes": {"optics": {"trim_px": (1.0, 0.0)}}},
-            "hear": {"report": Report(station.loop.now_ns + 15 * 10**8, manual_arcsec=0j, az_deg=1.0)},
-            "set_aim": {"x": 68.0, "y": 50.0},
+        lageos = ephemeris("lageos1", 8820, 5.9e6, aside_deg=20).prediction
+        report = {"time": iso_time(station.loop.now_ns + 15 * 10**8), "manual_arcsec": {"axis1": 0, "axis2": 0}}
+        for name, body in {
+            "orbits": adapter(Catalogue).dump_python(Catalogue((lageos,))),
+            "guidance/nudge": {"axis1": 1, "axis2": 1},
+            "config": {"optics": {"trim_px": (1.0, 0.0)}},
+            "report": report,
+            "aim": {"x": 68.0, "y": 50.0},
         }.items():
-            station.do(name, **arguments)
+            station.do(name, body)
             station.film(10)
         station.film(6, clear_share=0)
-        station.do("scan", pattern=ScanPattern(4, 0, 2, 0))
+        station.do("guidance/scan", {"along_arcsec": 4, "cross_arcsec": 0, "step_arcsec": 2, "dwell_s": 0})
         station.film(10)
         (folder,) = station.finish()
     return folder, station.answers[41:]
@@ -115,9 +122,7 @@ def test_the_frames_are_plain_fits_and_the_journal_says_who_and_no_secret(record
         units.verify("exception")
         assert units[0].data.shape == (112, 144) and units[0].header["FRAMENO"] == answers[0].frame
     lines = list(map(json.loads, (folder / "journal.jsonl").read_text().splitlines()))
-    assert [(line["with"], line["who"]) for line in lines if line.get("do") == "set_aim"] == [
-        ({"x": 68, "y": 50}, "Ada")
-    ]
+    assert [(line["with"], line["who"]) for line in lines if line.get("do") == "aim"] == [({"x": 68, "y": 50}, "Ada")]
     assert not any(b"hunter2" in file.read_bytes() for file in folder.rglob("*.*"))
 
 
@@ -129,22 +134,15 @@ def test_another_model_or_setting_shows_what_would_have_changed(recorded, change
     assert 3 < apart_arcsec < 6 if "optics" in changes else apart_arcsec < 0.1
 
 
-def test_a_recording_of_the_first_format_replays_from_its_frames_alone(recorded, tmp_path, caplog):
+def test_a_recording_of_another_release_replays_from_its_frames_alone(recorded, tmp_path, caplog):
     folder = Path(shutil.copytree(recorded[0], tmp_path / "copy"))
     about = json.loads((folder / "recording.json").read_text())
-    (folder / "recording.json").write_text(json.dumps(about | {"format": 1, "code_sha256": "of another release"}))
+    (folder / "recording.json").write_text(json.dumps(about | {"code_sha256": "of another release"}))
     with (folder / "journal.jsonl").open("a") as journal:
         journal.write('{"do": "obs')
     messages, _ = replayed(folder)
     assert "starts afresh" in caplog.text and len(messages) == len(recorded[1])
     assert abs(messages[50].offset_arcsec - recorded[1][50].offset_arcsec) < 1
-
-
-def test_a_state_file_can_name_nothing_outside_the_core(tmp_path):
-    for outsider in (Path, json.loads, RecordingWriter):
-        (tmp_path / "state.bin").write_bytes(pickle.dumps([pickle.dumps(outsider)]))
-        with pytest.raises(Refusal, match="no part of the pipeline"):
-            thaw(tmp_path / "state.bin", None, {}, None)
 
 
 def test_the_seconds_before_a_lost_lock_are_saved_and_nothing_else(tmp_path, monkeypatch):
@@ -162,7 +160,7 @@ def test_pruning_spares_what_is_kept_and_what_is_not_ours(tmp_path, monkeypatch)
     station = Station(tmp_path, monkeypatch, budget_gb=0.012, recording={"when": "always"})
     for _ in range(3):
         station.film(8)
-        station.do("begin_pass", target_id=None)
+        station.do("pass/end")
     while len(station.store.recordings()) < 3:
         time.sleep(0.02)
     kept, annotated = (tmp_path / each["name"] for each in station.store.recordings()[:2])
@@ -175,7 +173,7 @@ def test_pruning_spares_what_is_kept_and_what_is_not_ours(tmp_path, monkeypatch)
     station.film(400)
     folders = station.finish()
     assert kept in folders and annotated not in folders and len(list(kept.glob("frames/*"))) == 9
-    assert sorted(annotated.rglob("*.*")) == sorted(theirs) and (tmp_path / "0-my-copy/state.bin").exists()
+    assert sorted(annotated.rglob("*.*")) == sorted(theirs) and (tmp_path / "0-my-copy/checkpoint.npz").exists()
     assert 6e6 < sum(file.stat().st_size for folder in folders for file in folder.rglob("*.*")) <= 12e6
 
 

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slr_tracker.errors import Refusal
-from slr_tracker.guidance.scan import ScanPattern
-from slr_tracker.messages import Entry, Frame, Mode, Report
-from slr_tracker.session.journal import ARITHMETIC_ERRORS, apply
+from slr_tracker.messages import Frame, Mode, iso_time
+from slr_tracker.session.entry import Entry
+from slr_tracker.wire.values import named_pair
 from tests.support import closed_loop
 
-arcsec = st.complex_numbers(max_magnitude=500)
+arcsec = st.complex_numbers(max_magnitude=500).map(named_pair)
 pixel = st.fixed_dictionaries({"x": st.floats(-9, 150), "y": st.floats(-9, 120)})
 SPOILERS = {
     "none": lambda pixels: pixels,
@@ -36,18 +36,18 @@ CHANGES = {
     "source": {"time": st.sampled_from(["header", "arrival"])},
     "tracking": {"coast_s": st.floats(0, 9)},
 }
-ARGUMENTS = {name: st.just({}) for name in ("arm", "disarm", "hold", "zero", "calibrate", "choose_freely")} | {
-    "resume": st.fixed_dictionaries({"keep_as_trim": st.booleans()}),
-    "nudge": st.fixed_dictionaries({"step_arcsec": arcsec}),
-    "scan": st.just({"pattern": ScanPattern()}),
-    "begin_pass": st.fixed_dictionaries({"target_id": st.sampled_from([None, "a"])}),
-    **dict.fromkeys(("pick", "reject", "set_aim"), pixel),
-    "configure": st.one_of(
-        value.map(lambda value, s=section, k=key: {"changes": {s: {k: value}}})
+BARE = ("guidance/arm", "guidance/disarm", "guidance/hold", "guidance/zero", "guidance/scan", "calibration")
+ARGUMENTS = dict.fromkeys((*BARE, "target/auto", "pass/end"), st.just({})) | {
+    "guidance/resume": st.fixed_dictionaries({"keep_as_trim": st.booleans()}),
+    "guidance/nudge": arcsec,
+    "pass": st.just({"target_id": "a"}),
+    **dict.fromkeys(("target/pick", "target/reject", "aim"), pixel),
+    "config": st.one_of(
+        value.map(lambda value, s=section, k=key: {s: {k: value}})
         for section, keys in CHANGES.items()
         for key, value in keys.items()
     ),
-    "hear": st.fixed_dictionaries(
+    "report": st.fixed_dictionaries(
         {},
         optional={
             "inhibit": st.booleans(),
@@ -73,18 +73,18 @@ steps = st.lists(
 def test_no_valid_message_is_unsafe(steps):
     loop = closed_loop()
     loop.run(0.6)
-    pipeline, clock_step_ns, inhibited, frame_s, late_s = loop.pipeline, 0, False, loop.time_s, 0
+    pipeline, clock_step_ns, inhibited, frame_s, late_s = loop.session.pipeline, 0, False, loop.time_s, 0
 
-    def do(name, **arguments):
-        return apply(pipeline, Entry(name, loop.now_ns + clock_step_ns, arguments))
-
-    def check():
-        held, limits = pipeline.offsets.commanded_arcsec, pipeline.settings.guidance
-        message = do("message")
+    def check(frame=None):
+        held, limits, now_ns = (
+            pipeline.offsets.commanded_arcsec,
+            pipeline.settings.guidance,
+            loop.now_ns + clock_step_ns,
+        )
+        message = loop.session.answer(Entry.of(frame, now_ns) if frame else Entry("tick", now_ns))
         message.as_json()
-        do("catch_up")
         if not message.valid:
-            assert message.inhibit
+            assert message.reason
             return
         loop.station.mount.order(loop.time_s, offset := message.offset_arcsec)
         assert cmath.isfinite(offset) and message.mode is not Mode.WATCH and not inhibited
@@ -106,18 +106,14 @@ def test_no_valid_message_is_unsafe(steps):
                 )
                 frame_s = loop.time_s = loop.time_s + 0.05
                 late_s = what[1]
-                try:
-                    do("observe", frame=Frame(pixels, 0, loop.now_ns + clock_step_ns, stamp_ns + clock_step_ns, 0.04))
-                except ARITHMETIC_ERRORS:
-                    do("recover")
-                check()
+                with suppress(Refusal):
+                    check(Frame(pixels, 0, loop.now_ns + clock_step_ns, stamp_ns + clock_step_ns, 0.04))
             continue
         if name == "wait":
             loop.time_s, clock_step_ns = loop.time_s + max(what, 0), clock_step_ns + round(min(what, 0) * 1e9)
-        elif name == "hear":
-            do("hear", report=Report(loop.now_ns + clock_step_ns, **what))
-            inhibited = what.get("inhibit", inhibited)
         else:
+            said = {"time": iso_time(loop.now_ns + clock_step_ns)} if name == "report" else {}
+            inhibited = what.get("inhibit", inhibited)
             with suppress(Refusal):
-                do(name, **what)
+                loop.session.apply(Entry(name, loop.now_ns + clock_step_ns, what | said))
         check()

@@ -3,15 +3,13 @@ from dataclasses import replace
 import pytest
 
 from slr_tracker.errors import Refusal
-from slr_tracker.guidance.scan import ScanPattern
-from slr_tracker.session import commands
 from slr_tracker.simulation.mount import SimulatedMount
 from slr_tracker.simulation.station import plain_scene
-from tests.support import SCALE, closed_loop, do, ephemeris, largest_step, report_always, rms
+from tests.support import SCALE, SITE, begin_pass, closed_loop, do, ephemeris, largest_step, report_always, rms
 
 
 def reasons(moments):
-    return {moment.message.inhibit and moment.message.inhibit.reason for moment in moments}
+    return {moment.message.reason for moment in moments}
 
 
 def test_it_starts_disarmed_and_still_tells_the_error():
@@ -26,15 +24,15 @@ def test_without_a_calibration_arming_is_refused(missing):
     last = loop.run(1)[-1].message.as_dict()
     assert last["reason"] == "uncalibrated" and missing in last["detail"] and last["error_px"]
     with pytest.raises(Refusal, match=missing):
-        do(loop, commands.arm)
+        do(loop, "guidance/arm")
 
 
 def test_disarming_and_arming_never_make_the_mount_jump():
     loop = closed_loop(lambda time_s: 12 + 1.5j * time_s, guidance={"max_rate_arcsec_s": 20})
     moments = loop.run(5)
-    do(loop, commands.disarm)
+    do(loop, "guidance/disarm")
     moments += (idle := loop.run(8))
-    do(loop, commands.arm)
+    do(loop, "guidance/arm")
     moments += loop.run(3)
     assert reasons(idle) == {"disarmed"} and largest_step(moments) <= 1.001 and rms(moments[-10:]) < 0.4
 
@@ -42,16 +40,16 @@ def test_disarming_and_arming_never_make_the_mount_jump():
 def test_nudge_hold_and_zero_act_in_the_next_message():
     loop = closed_loop()
     held = loop.run(4)[-1].message.offset_arcsec
-    do(loop, commands.nudge, step_arcsec=3j)
+    do(loop, "guidance/nudge", axis2=3)
     moments = loop.run(3)
     assert moments[0].message.offset_arcsec == pytest.approx(held + 3j)
     assert moments[-1].error_arcsec == pytest.approx(-3j, abs=0.3)
-    do(loop, commands.hold)
+    do(loop, "guidance/hold")
     assert reasons(loop.run(1)) == {"held"}
-    do(loop, commands.zero)
+    do(loop, "guidance/zero")
     moments = loop.run(2)
     assert moments[0].message.valid and loop.station.mount.goal_arcsec == 0 and moments[-1].message.mode == "hold"
-    do(loop, commands.resume)
+    do(loop, "guidance/resume")
     assert rms(loop.run(2)[-10:]) < 0.3
 
 
@@ -67,10 +65,10 @@ def test_a_paddle_move_in_mid_pass_holds_until_the_operator_decides(keep_as_trim
     before = loop.run(6)[-1].message.offset_arcsec
     held = loop.run(3)[1:]
     assert reasons(held) == {"paddle"} and loop.station.mount.goal_arcsec == pytest.approx(before, abs=0.2)
-    do(loop, commands.resume, keep_as_trim=keep_as_trim)
+    do(loop, "guidance/resume", keep_as_trim=keep_as_trim)
     after = loop.run(3)
     assert after[-1].error_arcsec == pytest.approx(-14j * keep_as_trim, abs=0.4) and reasons(after[1:]) == {None}
-    assert bool(loop.pipeline.unsaved) == keep_as_trim
+    assert any(loop.session.settings.optics.trim_px) == keep_as_trim
 
 
 @pytest.mark.parametrize("duration_s", [0.01, 0.5])
@@ -79,7 +77,7 @@ def test_without_reports_a_large_step_is_not_fought(duration_s):
     loop.station.paddle = lambda time_s: 25 * min(max(time_s - 6, 0) / duration_s, 1)
     before = loop.run(6)[-1].message.offset_arcsec
     last = loop.run(3)[-1].message
-    assert (last.mode, last.inhibit.reason) == ("hold", "step")
+    assert (last.mode, last.reason) == ("hold", "step")
     assert abs(loop.station.mount.goal_arcsec - before) < 8
 
 
@@ -114,7 +112,7 @@ def test_a_slew_or_another_target_ends_the_pass():
     report_always(loop, tracking=lambda t: not 3 < t < 4, target_id=lambda t: "ajisai" if t < 7 else "lares")
     moments = loop.run(7.2)
     first, slewing, second, third = (next(m.message for m in moments if m.time_s > t) for t in (2.9, 3.8, 6.9, 7))
-    assert (slewing.inhibit.reason, slewing.offset_arcsec) == ("slewing", 0)
+    assert (slewing.reason, slewing.offset_arcsec) == ("slewing", 0)
     assert first.valid and second.valid and second.pass_id == first.pass_id + 1
     assert (third.pass_id, third.target_id, third.state, third.offset_arcsec) == (
         second.pass_id + 1,
@@ -125,12 +123,12 @@ def test_a_slew_or_another_target_ends_the_pass():
 
 
 def test_a_scan_stops_on_the_satellite_and_guides():
-    loop = closed_loop(lambda time_s: 20 + 130j, guidance={"point_ahead": False})
-    do(loop, commands.begin_pass, target_id="lageos1", prediction=ephemeris("lageos1", 8820, 5.9e6, aside_deg=20))
-    track = loop.pipeline.passes.look(loop.now_ns).rate_arcsec_s
+    loop = closed_loop(lambda time_s: 20 + 130j, site=SITE, guidance={"point_ahead": False})
+    begin_pass(loop, ephemeris("lageos1", 8820, 5.9e6, aside_deg=20))
+    track = loop.session.pipeline.passes.look(loop.now_ns).rate_arcsec_s
     loop.station.disturbance = lambda time_s: 130 * track / abs(track)
     assert loop.run(1)[-1].message.state == "searching"
-    do(loop, commands.scan, pattern=ScanPattern(180, 60, 60, 0.5))
+    do(loop, "guidance/scan", along_arcsec=180, cross_arcsec=60, step_arcsec=60, dwell_s=0.5)
     moments = loop.run(10)
     assert moments[-1].message.mode == "guide" and rms(moments[-10:]) < 0.5
 
@@ -141,7 +139,7 @@ def test_a_scan_is_bounded_and_stops_on_echoes_or_returns(echoes_at):
     mount = loop.station.mount
     report_always(loop, returns=lambda t: echoes_at is not None and abs(mount.position_arcsec(t) - echoes_at) < 1)
     loop.run(0.3)
-    do(loop, commands.scan, pattern=ScanPattern(45, 15, 15, 0.1))
+    do(loop, "guidance/scan", along_arcsec=45, cross_arcsec=15, step_arcsec=15, dwell_s=0.1)
     moments = loop.run(14)
     offsets = [moment.message.offset_arcsec for moment in moments]
     assert max(abs(o.real) for o in offsets) == pytest.approx(45) and max(

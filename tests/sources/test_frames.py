@@ -15,7 +15,8 @@ from slr_tracker.errors import Refusal
 from slr_tracker.messages import iso_time
 from slr_tracker.sources.files import frame_files, read_pictures
 from slr_tracker.sources.folder import FolderSource
-from slr_tracker.sources.stream import StreamSource, decode_frame, encode_frame
+from slr_tracker.sources.header import decode_frame, encode_frame
+from slr_tracker.sources.stream import StreamSource
 
 PIXELS = (np.arange(48 * 60).reshape(48, 60) + 40000).astype(np.uint16)
 
@@ -48,6 +49,7 @@ def test_a_deep_png_keeps_its_depth(tmp_path):
         ({"DATE_OBS": "2026-03-14T21:30:32.25"}, "21:30:32.250"),
         ({"DATE_OBS": "2026-03-14", "TIME_OBS": "21:30:32.25"}, "21:30:32.250"),
         ({"DATE_AVG": "2026-03-14T21:30:33.25", "EXPOSURE": 2}, "21:30:32.250"),
+        ({"DATE_OBS": "2026-03-14T21:30:50.25", "TIMESYS": "GPS"}, "21:30:32.250"),
         ({"DATE_OBS": "2026-03-14T21:31:09.25", "TIMESYS": "TAI"}, "21:30:32.250"),
         ({"DATE_OBS": "2026-03-14", "DATE": "2026-03-14T21:30:32"}, None),
     ],

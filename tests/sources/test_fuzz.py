@@ -15,7 +15,7 @@ from slr_tracker.guidance.orbits.prediction import summarise
 from slr_tracker.session.orbit_files import read_predictions
 from slr_tracker.sources.files import read_pictures
 from slr_tracker.sources.fits import is_unfinished
-from slr_tracker.sources.stream import decode_frame, encode_frame
+from slr_tracker.sources.header import decode_frame, encode_frame
 from tests.sources.test_formats import ser_bytes
 from tests.sources.test_frames import PIXELS, fits_bytes
 from tests.support import cpf_text

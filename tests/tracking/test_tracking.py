@@ -6,7 +6,6 @@ import pytest
 
 from benchmarks import empty_sky
 from benchmarks.passes import ours, score, shots
-from slr_tracker.session import commands
 from slr_tracker.simulation.camera import Sensor
 from slr_tracker.simulation.oddities import ODDITIES, Plan, with_oddities
 from slr_tracker.simulation.optics import Psf
@@ -16,7 +15,7 @@ from slr_tracker.simulation.station import plain_scene
 from slr_tracker.simulation.variety import random_pass
 from slr_tracker.tracking.choice import is_refuted, lock_threshold
 from slr_tracker.tracking.track import TRACK
-from tests.support import AIM_PX, SCALE, Watcher, closed_loop, network, rms, sky
+from tests.support import AIM_PX, SCALE, Watcher, closed_loop, do, network, rms, sky
 
 BRIGHT_STARS = Stars(500, 8)
 
@@ -57,7 +56,7 @@ def test_noise_alone_reaches_each_score_no_more_often_than_the_stated_rate(rng):
     watcher, best, frames = Watcher(sky(0)), {}, 1500
     for _ in range(frames):
         assert watcher.feed(rng.normal(300, 10, (96, 128)).astype(np.uint16)).target is None
-        tracks = watcher.pipeline.tracker.full_frame.table.tracks
+        tracks = watcher.session.pipeline.tracker.full_frame.table.tracks
         best |= zip(tracks["id"].tolist(), tracks["best_score"].tolist(), strict=True)
     scores, hours = np.array(list(best.values())), frames * 0.1 / 3600
     assert (scores > -10).any()
@@ -171,8 +170,8 @@ def test_where_all_stands_still_the_operator_picks_and_the_choice_lasts():
     ours = Satellite((80.3, 60.6), snr=12, light_curve=lambda time_s: not 4 < time_s < 11)
     watcher = Watcher(sky(satellites=(ours,), stars=Stars(400, 15, (0, 0))))
     last = watcher.run(20)[0][-1]
-    assert last.state == "searching" and "stands still" in last.inhibit.detail
-    commands.pick(watcher.pipeline, 0, x=83, y=58)
+    assert last.state == "searching" and "stands still" in last.detail
+    do(watcher, "target/pick", x=83, y=58)
     messages, misses_px = watcher.run(110)
     assert np.nanmax(misses_px) < 3
     assert [messages[n].state for n in (8, 80, -1)] == ["locked", "searching", "locked"]
@@ -181,10 +180,10 @@ def test_where_all_stands_still_the_operator_picks_and_the_choice_lasts():
 def test_of_two_satellites_neither_is_chosen_until_one_is_rejected():
     watcher = Watcher(sky(satellites=(Satellite((50, 60), (1, 0), 12), Satellite((110, 50), (1, 0), 30))))
     messages, _ = watcher.run(20)
-    assert set(states(messages)) == {"searching"} and "several" in messages[-1].inhibit.detail
-    commands.reject(watcher.pipeline, 0, x=113, y=50)
+    assert set(states(messages)) == {"searching"} and "several" in messages[-1].detail
+    do(watcher, "target/reject", x=113, y=50)
     assert watcher.run(20)[1][5:].max() < 1.5
-    commands.reject(watcher.pipeline, 0, x=54, y=60)
+    do(watcher, "target/reject", x=54, y=60)
     assert set(states(watcher.run(60)[0][3:])) == {"searching"}
 
 
@@ -193,7 +192,7 @@ def test_other_objects_are_listed_with_what_their_motion_says():
         sky(satellites=(Satellite((80, 60), snr=20), Satellite((20, 30), (25, 5), 20)), stars=BRIGHT_STARS)
     )
     watcher.run(20)
-    found = watcher.pipeline.tracker.detections(watcher.pipeline.estimate)
+    found = watcher.session.pipeline.tracker.detections(watcher.session.pipeline.estimate)
     assert found[0].motion == "target" and sum(d.motion == "star" for d in found) >= 3
     assert [math.hypot(d.x - 67.5, d.y - 39.5) < 1.5 for d in found if d.motion == "other"] == [True]
 
@@ -219,7 +218,7 @@ def test_noise_and_a_repeated_frame_are_not_measured(rng):
     assert states(watcher.run(5)[0])[-1] == "locked"
     pixels = watcher.renderer.render(2.6).pixels
     repeats = [watcher.feed(pixels.copy()) for _ in range(5)]
-    assert states(repeats[1:]) == ["coasting"] * 4 and "repeats one picture" in repeats[-1].inhibit.detail
+    assert states(repeats[1:]) == ["coasting"] * 4 and "repeats one picture" in repeats[-1].detail
 
 
 def test_a_frozen_camera_never_gives_a_lock():
@@ -245,7 +244,7 @@ def test_a_saturated_sky_is_reported():
     watcher = Watcher(sky())
     watcher.run(10)
     last = watcher.run(3, sky_factor=1e4)[0][-1]
-    assert last.state == "coasting" and "saturates" in last.inhibit.detail
+    assert last.state == "coasting" and "saturates" in last.detail
 
 
 def test_a_still_satellite_is_not_learnt_away_in_ten_minutes():
@@ -260,7 +259,7 @@ def test_a_large_frame_is_detected_all_only_around_the_lock_and_whole_again_afte
     later = Satellite((100, 100), (0, 1), 25, lambda time_s: time_s > 2)
     watcher = Watcher(sky(shape=(800, 1000), satellites=(ours, later), stars=Stars(30, 8)), tracking={"coast_s": 0.5})
     assert watcher.run(14)[1][3:].max() < 1
-    assert [side.stop - side.start for side in watcher.pipeline.tracker.full_frame.window] == [640, 640]
+    assert [side.stop - side.start for side in watcher.session.pipeline.tracker.full_frame.window] == [640, 640]
     assert watcher.run(14, of=1)[1][-1] < 1
 
 

@@ -10,18 +10,13 @@ from slr_tracker.cli.bench.rig import Rig
 from slr_tracker.cli.bench.table import spread_ms, table, times_of
 
 _RATES_HZ = (2, 5, 10, 15, 25, 50, 100, 150, 200, 250)
+_READ = "health metrics  status detections/latest config predictions passes passes/1 passes/1/report detections events"
 _CALLS = [
-    *(("GET", path, None) for path in ("/health", "/metrics", "/")),
-    *(("GET", f"/api/v1/{path}", None) for path in ("status", "detections/latest", "config", "predictions")),
-    *(("GET", f"/api/v1/{path}", None) for path in ("passes", "passes/1", "passes/1/report", "detections", "events")),
-    *(("GET", f"/api/v1/{path}", None) for path in ("detections.csv", "recordings")),
-    ("PATCH", "/api/v1/config", {"tracking": {"coast_s": 4}}),
-    ("POST", "/api/v1/guidance/nudge", {"axis1": 0.001}),
-    *(
-        ("POST", f"/api/v1/{path}", None)
-        for path in ("target/auto", "guidance/hold", "guidance/resume", "guidance/disarm")
-    ),
-    ("POST", "/api/v1/pass", {"target_id": "a"}),
+    *(("GET", f"/{path}", None) for path in (*_READ.split(" "), "detections.csv", "recordings")),
+    ("PATCH", "/config", {"tracking": {"coast_s": 4}}),
+    ("POST", "/guidance/nudge", {"axis1": 0.001}),
+    *(("POST", f"/{path}", None) for path in ("target/auto", "guidance/hold", "guidance/resume", "guidance/disarm")),
+    ("POST", "/pass", {"target_id": "a"}),
 ]
 
 
@@ -37,7 +32,7 @@ def daemon(sizes_px: list[int], duration_s: float) -> Iterator[str]:
                 if kind == "zmq":
                     locked_hz, memory_mb = _sustained_hz(rig, rate_hz, duration_s / 2), rig.memory_mb()
                     rig.snr = 0
-                    rig.call("POST", "/api/v1/pass/end")
+                    rig.call("POST", "/pass/end")
                     rig.film(rate_hz, 36 / rate_hz)
                     searching_s = statistics.median(
                         rig.film(rate_hz, duration_s / 2).latencies_s.get("searching", [1e9])

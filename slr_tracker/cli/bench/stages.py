@@ -1,4 +1,4 @@
-"""The pipeline alone, on one core."""
+"""The session alone, on one core."""
 
 import statistics
 import time
@@ -10,18 +10,20 @@ from typing import Any
 from unittest import mock
 
 from slr_tracker.cli.bench.table import spread_ms, table
-from slr_tracker.config.settings import Settings, validate
+from slr_tracker.config.settings import Settings
 from slr_tracker.daemon.warm_up import warm_up
 from slr_tracker.detection.imaging.sensor import SensorModel
 from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.messages import Frame, State
-from slr_tracker.session import commands
-from slr_tracker.session.loading import build_pipeline, load_station_network
+from slr_tracker.session.entry import Entry
+from slr_tracker.session.loading import load_network
+from slr_tracker.session.session import Session
 from slr_tracker.simulation.closed_loop import START_NS
 from slr_tracker.simulation.quick_sky import QuickSky
 from slr_tracker.tracking import full_frame
 from slr_tracker.tracking.faint_search import FaintSearch
 from slr_tracker.tracking.table import TrackTable
+from slr_tracker.wire.message import Message
 
 _SKIES = {"sparse": 30, "crowded": 600}
 _SETTLE_FRAMES = 36
@@ -37,7 +39,7 @@ _STAGES: dict[str, list[tuple[Any, str]]] = {
 
 
 def stages(sizes_px: list[int]) -> Iterator[str]:
-    network, rows, parts = load_station_network(Settings()), [], []
+    network, rows, parts = load_network(Settings()), [], []
     warm_up(network)
     for side_px in sizes_px:
         frames = min(max(round(6e7 / side_px**2), 12), 150)
@@ -47,7 +49,7 @@ def stages(sizes_px: list[int]) -> Iterator[str]:
             rows.append((side_px, bits, name, *map(spread_ms, (searching, locked, after))))
         parts.append((side_px, *_breakdown(network, QuickSky(side_px), frames)))
     header = "Side, px", "Bits", "Sky", "Searching", "Locked", "Locked, after the message"
-    yield f"The pipeline on the {network.device}, ms a frame (median / 99th percentile)\n\n{table(header, rows)}"
+    yield f"The session on the {network.device}, ms a frame (median / 99th percentile)\n\n{table(header, rows)}"
     yield f"Searching, mean ms in each stage\n\n{table(('Side, px', *_STAGES, 'Other', 'Peak MB'), parts)}"
 
 
@@ -56,20 +58,24 @@ def _run(
 ) -> tuple[list[float], list[float]]:
     """Seconds from each frame to its message, and spent after that."""
     middle = sky.side_px / 2
-    settings = validate({"optics": {"aim_px": (middle, middle), "arcsec_per_px": ((1, 0), (0, 1))}})
-    pipeline, before_s, after_s = build_pipeline(settings, network, mount_follows=False), [], []
-    commands.arm_at_start(pipeline)
+    optics, before_s, after_s, sent_s = {"aim_px": (middle, middle), "arcsec_per_px": ((1, 0), (0, 1))}, [], [], [0.0]
+
+    def send(message: Message) -> None:
+        message.as_json()
+        sent_s[0] = time.perf_counter()
+
+    session = Session(
+        {"optics": optics, "guidance": {"start_armed": True}}, mount_follows=False, on_message=send, network=network
+    )
     for number in range(_SETTLE_FRAMES + frames):
         if number == _SETTLE_FRAMES:
             settled()
         now_ns, pixels = START_NS + number * 40_000_000, sky.frame(number * 0.04, middle + middle * 1j, snr)
         began_s = time.perf_counter()
-        (message := pipeline.step(Frame(pixels, number, now_ns, now_ns), now_ns)).as_json()
-        sent_s = time.perf_counter()
-        pipeline.catch_up()
+        message = session.answer(Entry.of(Frame(pixels, number, now_ns, now_ns), now_ns))
         if number >= _SETTLE_FRAMES and (message.state is State.LOCKED) == bool(snr):
-            before_s.append(sent_s - began_s)
-            after_s.append(time.perf_counter() - sent_s)
+            before_s.append(sent_s[0] - began_s)
+            after_s.append(time.perf_counter() - sent_s[0])
     return before_s, after_s
 
 

@@ -10,6 +10,7 @@ import zmq
 
 from slr_tracker.cli.doctor.finding import Finding
 from slr_tracker.config.settings import Settings
+from slr_tracker.daemon.open_source import open_source
 from slr_tracker.detection.imaging.tiles import prepare
 from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.detection.spot import fit_spot
@@ -17,7 +18,7 @@ from slr_tracker.errors import Refusal
 from slr_tracker.guidance.optics import Geometry, rebinning, settings_geometry
 from slr_tracker.guidance.timing import FrameClock
 from slr_tracker.messages import Frame, InhibitReason
-from slr_tracker.session.loading import load_sensor, open_source
+from slr_tracker.session.loading import load_sensor
 from slr_tracker.simulation.optics import FWHM_PER_SIGMA
 
 _ENOUGH_FRAMES = 8

@@ -16,7 +16,7 @@ from slr_tracker.detection.onnx_runtime import has_nvidia_driver
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.aim import missing_calibration
 from slr_tracker.mounts.bridge import find_mount
-from slr_tracker.session.loading import load_station_network
+from slr_tracker.session.loading import load_network
 from slr_tracker.wire.curve import Keys
 from slr_tracker.wire.publisher import Publisher
 
@@ -24,7 +24,7 @@ from slr_tracker.wire.publisher import Publisher
 def examine(config: Path, settings: Settings, wait_s: float) -> Iterator[Finding]:
     network = None
     try:
-        network = load_station_network(settings)
+        network = load_network(settings)
         yield Finding("model", "ok", network.name)
     except Refusal as refusal:
         yield Finding("model", "fail", str(refusal), 'set detector.model = "gmf-net" and detector.device = "auto"')

@@ -4,24 +4,27 @@ import csv
 import datetime
 import io
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query
 from fastapi.responses import HTMLResponse, JSONResponse, StreamingResponse
 from pydantic import AfterValidator
 
-from slr_tracker.daemon.api import bodies
+from slr_tracker.config.kinds import Section
 from slr_tracker.daemon.api.guard import Who
 from slr_tracker.daemon.service import Service
-from slr_tracker.messages import parse_time
-from slr_tracker.records.history_reader import LATEST_NS, MESSAGE_COLUMNS
+from slr_tracker.messages import Json, parse_time
+from slr_tracker.records.history_reader import LATEST_NS
 
-Json = dict[str, Any]
 Time = Annotated[str | None, AfterValidator(parse_time), Query(description="ISO 8601; without a zone, UTC.")]
 Limit = Annotated[int, Query(ge=1, le=10_000)]
-Before = Annotated[int | None, Query(ge=0, le=LATEST_NS, description="For the next page: the last `id` of this one.")]
+Before = Annotated[int, Query(ge=0, le=LATEST_NS, description="For the next page: the last `id` of this one.")]
 Number = Annotated[int, Path(ge=0, le=LATEST_NS)]
 OfPass = Annotated[int | None, Query(alias="pass", ge=0, le=LATEST_NS, description="The `id` of a pass.")]
+
+
+class Keep(Section):
+    keep: bool
 
 
 async def _span_ns(start: Time = None, end: Time = None) -> tuple[int, int]:
@@ -35,9 +38,9 @@ def history(service: Service) -> APIRouter:
     router, reader = APIRouter(tags=["History"]), service.reader
 
     @router.get("/passes")
-    def passes(span: Span, before: Before = None, limit: Limit = 100) -> Json:
+    def passes(span: Span, before: Before = LATEST_NS, limit: Limit = 100) -> Json:
         """Newest first."""
-        return {"passes": reader.passes(*span, LATEST_NS if before is None else before, limit)}
+        return {"passes": reader.passes(*span, before, limit)}
 
     @router.get("/passes/{id}")
     def one_pass(id: Number) -> Json:
@@ -74,12 +77,12 @@ def history(service: Service) -> APIRouter:
     @router.get("/detections.csv", response_class=StreamingResponse)
     def detections_as_csv(span: Span, of_pass: OfPass = None) -> StreamingResponse:
         """All of them at once."""
-        first = reader.messages(*span, of_pass, (0, 0), 500)
+        first, columns = reader.messages(*span, of_pass, (0, 0), 500), reader.message_columns()
 
         def pages() -> Iterator[str]:
             rows, more = first
             # Without the mark, spreadsheets take the file for their own country's code page.
-            yield "\N{BYTE ORDER MARK}" + _csv([dict(zip(MESSAGE_COLUMNS, MESSAGE_COLUMNS, strict=True)), *rows])
+            yield "\N{BYTE ORDER MARK}" + _csv([dict(zip(columns, columns, strict=True)), *rows])
             while more:
                 rows, more = reader.messages(*span, of_pass, more, 500)
                 yield _csv(rows)
@@ -88,14 +91,14 @@ def history(service: Service) -> APIRouter:
         return StreamingResponse(pages(), media_type="text/csv", headers=name)
 
     @router.get("/events")
-    def events(span: Span, before: Before = None, limit: Limit = 100) -> Json:
+    def events(span: Span, before: Before = LATEST_NS, limit: Limit = 100) -> Json:
         """Newest first: locks, problems, and what anybody did."""
-        return {"events": reader.events(*span, LATEST_NS if before is None else before, limit)}
+        return {"events": reader.events(*span, before, limit)}
 
     @router.get("/config/changes")
-    def setting_changes(before: Before = None, limit: Limit = 100) -> Json:
+    def setting_changes(before: Before = LATEST_NS, limit: Limit = 100) -> Json:
         """Newest first, with who made them."""
-        return {"changes": reader.setting_changes(LATEST_NS if before is None else before, limit)}
+        return {"changes": reader.setting_changes(before, limit)}
 
     return router
 
@@ -110,7 +113,7 @@ def _csv(rows: list[Json]) -> str:
         # Where the list separator is a semicolon, what follows one starts a cell.
         if name and any(mark in name for mark in ";\t\r\n"):
             row["target_id"] = row["target_id"].translate({ord(mark): f"{mark}'" for mark in ";\t\r\n"})
-    csv.DictWriter(file, MESSAGE_COLUMNS).writerows(rows)
+    csv.writer(file).writerows(row.values() for row in rows)
     return file.getvalue()
 
 
@@ -119,11 +122,11 @@ def recordings(service: Service) -> APIRouter:
 
     @router.post("/recording/start")
     def start(who: Who) -> Json:
-        return service.command("record", who, wanted=True)
+        return service.command("record", who, {"wanted": True})
 
     @router.post("/recording/stop")
     def stop(who: Who) -> Json:
-        return service.command("record", who, wanted=False)
+        return service.command("record", who, {"wanted": False})
 
     @router.get("/recordings")
     def listing() -> Json:
@@ -131,7 +134,7 @@ def recordings(service: Service) -> APIRouter:
         return {"folder": str(store.folder), "recordings": store.recordings()[::-1]}
 
     @router.put("/recordings/{name}")
-    def keep(who: Who, name: str, body: bodies.Keep) -> Json:
+    def keep(who: Who, name: str, body: Keep) -> Json:
         """One that is marked to keep is never pruned."""
         store.keep(name, body.keep)
         service.history.note("action", f"{'keep' if body.keep else 'release'} recording {name}", who)

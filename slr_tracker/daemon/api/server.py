@@ -2,9 +2,7 @@
 
 import json
 import ssl
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -12,8 +10,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
+from pydantic import Field
 
-from slr_tracker.daemon.api import bodies, control, metrics, records, streams
+from slr_tracker import __version__
+from slr_tracker.config.kinds import Section
+from slr_tracker.daemon.api import control, metrics, records, streams
 from slr_tracker.daemon.api.guard import Guard
 from slr_tracker.daemon.link import LoopDown
 from slr_tracker.daemon.service import Service
@@ -24,7 +25,15 @@ _CONSOLE = Path(__file__).parents[1] / "console"
 _MOST_CONNECTIONS = 256
 
 
-def build_server(service: Service, token: str | None, weather: Any) -> uvicorn.Server:
+class Weather(Section):
+    """The demo's sky, which the console changes."""
+
+    model_config = Section.model_config | {"frozen": False}
+    cloud: float = Field(0.0, ge=0, le=1, description="The share of the light that it takes.")
+    snr: float = Field(15.0, ge=0, le=100, description="Of the satellite in one frame, under a clear sky.")
+
+
+def build_server(service: Service, token: str | None, weather: Weather | None) -> uvicorn.Server:
     api = service.settings.api
     config = uvicorn.Config(
         Guard(_build_app(service, weather), token, api.names),
@@ -47,10 +56,10 @@ def build_server(service: Service, token: str | None, weather: Any) -> uvicorn.S
     return uvicorn.Server(config)
 
 
-def _build_app(service: Service, weather: Any) -> FastAPI:
+def _build_app(service: Service, weather: Weather | None) -> FastAPI:
     app = FastAPIOffline(
         title="slr-tracker",
-        version=version("slr-tracker"),
+        version=__version__,
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
         max_body_size=LARGEST_FILE_BYTES,
@@ -68,7 +77,7 @@ def _build_app(service: Service, weather: Any) -> FastAPI:
     def console() -> Response:
         return FileResponse(_CONSOLE / "index.html")
 
-    makers = control.observing, control.steering, control.choosing, records.history, records.recordings, streams.streams
+    makers = control.observing, control.steering, records.history, records.recordings, streams.streams
     for router in [make(service) for make in makers] + ([_demo(weather)] if weather else []):
         app.include_router(router, prefix="/api/v1")
     app.include_router(metrics.metrics(service))
@@ -76,18 +85,18 @@ def _build_app(service: Service, weather: Any) -> FastAPI:
     return app
 
 
-def _demo(weather: Any) -> APIRouter:
+def _demo(weather: Weather) -> APIRouter:
     router = APIRouter(tags=["Demo"])
 
     @router.get("/demo")
-    def read() -> bodies.Weather:
-        return bodies.Weather(**vars(weather))
+    def read() -> Weather:
+        return weather
 
     @router.put("/demo")
-    def change(body: bodies.Weather) -> bodies.Weather:
+    def change(body: Weather) -> Weather:
         """Change the simulated sky."""
         vars(weather).update(body.model_dump(exclude_unset=True))
-        return read()
+        return weather
 
     return router
 

@@ -6,16 +6,17 @@ import numpy as np
 
 from slr_tracker.detection.imaging.whiten import unwrap
 from slr_tracker.errors import Refusal
+from slr_tracker.wire.packing import Pixels
 
 WHOLE = (slice(0, None), slice(0, None))
 
 
 @dataclass(frozen=True)
 class SensorCorrections:
-    dark: np.ndarray | None = None
-    gain: np.ndarray | None = None
+    dark: Pixels | None = None
+    gain: Pixels | None = None
     """The reciprocal of the flat field."""
-    mask: np.ndarray | None = None
+    mask: Pixels | None = None
     """Not 0 where there is never sky."""
 
     @classmethod

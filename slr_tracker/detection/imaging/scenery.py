@@ -1,9 +1,13 @@
 """Light that stands on the sensor and is no lone spot: the beam, amplifier glow, text, the rim of a field stop."""
 
+from dataclasses import dataclass, field
+from typing import Annotated
+
 import cv2
 import numpy as np
 
 from slr_tracker.detection.imaging.tiles import Window
+from slr_tracker.wire.packing import Array
 
 _SPOT_BINS, _OWN_BINS, _AROUND_BINS = 0.8, 7, 17
 _WEAKEST_SNR = 0.2
@@ -13,12 +17,15 @@ _PHOTON_NOISE, _SHAPE_DOUBT = 0.1, 0.04
 """The variance that light of one standard deviation brings, and the share by which scenery changes its shape."""
 
 
+@dataclass
 class Scenery:
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._light = np.zeros(shape, np.float32)
-        self._where: Window | None = None
-        self._looks: np.ndarray = np.zeros((0, 0), np.uint8)
-        """For each patch, how many times running it has been found lit."""
+    _light: Annotated[np.ndarray, Array(np.float32, "rows", "columns")]
+    _where: tuple[int, int, int, int] | None = None
+    """Top, bottom, left and right of all that is lit."""
+    _looks: Annotated[np.ndarray, Array(np.uint8, None, None)] = field(
+        default_factory=lambda: np.zeros((0, 0), np.uint8)
+    )
+    """For each patch, how many times running it has been found lit."""
 
     def learn(self, mean: np.ndarray, newest: np.ndarray, window: Window, noise_share: float) -> None:
         """From a whitened mean of earlier frames, whose noise is `noise_share`, take what has structure around it."""
@@ -41,7 +48,7 @@ class Scenery:
             bottom, right = (
                 side.start + _PATCH_PX * (at.max() + 2) for side, at in zip(window, (rows, columns), strict=True)
             )
-            self._where = slice(top, bottom), slice(left, right)
+            self._where = top, bottom, left, right
 
     def forget(self, window: Window) -> None:
         self._light[window] = 0
@@ -51,8 +58,8 @@ class Scenery:
         if self._where is None:
             return image
         inside = tuple(
-            slice(max(lit.start - side.start, 0), max(lit.stop - side.start, 0))
-            for lit, side in zip(self._where, window, strict=True)
+            slice(max(first - side.start, 0), max(last - side.start, 0))
+            for (first, last), side in zip((self._where[:2], self._where[2:]), window, strict=True)
         )
         part, light = image[inside], self._light[window][inside]
         if not part.size:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from slr_tracker.detection.imaging.scenery import Scenery
 from slr_tracker.detection.imaging.spikes import correct_pixels, correct_spikes
 from slr_tracker.detection.imaging.tiles import Window
 from slr_tracker.detection.imaging.whiten import flatten, normalise, spread
+from slr_tracker.wire.packing import Array, Given
 
 _MEMORY_FRAMES = 128
 _FIRST_STEP, _LARGEST_STEP = 30.0, 5.0
@@ -24,6 +26,8 @@ _OBJECT_SIGMAS, _OBJECT_WIDTHS_PX = 6.5, (1.6, 4.0)
 _UPSET_FRAMES = 3
 _USUAL_BAD_PIXELS = 50
 """Until they have been counted."""
+_Marks = Annotated[np.ndarray, Array(bool, "rows", "columns")]
+_Counts = Annotated[np.ndarray, Array(np.float32, "rows", "columns")]
 
 
 class Cleaned(NamedTuple):
@@ -35,8 +39,21 @@ class Cleaned(NamedTuple):
     saturated: bool
 
 
+@dataclass(kw_only=True)
 class SensorModel:
     """A still spot is never learnt away: only what is sharper than the optics, or as weak as its like all around."""
+
+    _corrections: Given[SensorCorrections]
+    _blind: _Marks | None
+    bad: _Marks
+    _mean: _Counts
+    _pattern: _Counts | None
+    scenery: Scenery
+    bad_pixels: int
+    _frames: int
+    _upsets: int
+    _roughness_adu: float
+    _noise_share: float
 
     def __init__(self, shape: tuple[int, ...], corrections: SensorCorrections, masked: Sequence[Sequence[int]]) -> None:
         """`masked` has rectangles as left, top, right, bottom, each included."""
@@ -51,8 +68,8 @@ class SensorModel:
     def _start(self, shape: tuple[int, ...]) -> None:
         self.bad = np.zeros(shape, bool)
         self._mean = np.zeros(shape, np.float32)
-        self._pattern: np.ndarray | None = None
-        self.scenery = Scenery(shape)
+        self._pattern = None
+        self.scenery = Scenery(np.zeros(shape, np.float32))
         self.bad_pixels, self._frames, self._upsets = _USUAL_BAD_PIXELS, 0, 0
         self._roughness_adu = self._noise_share = 0.0
 

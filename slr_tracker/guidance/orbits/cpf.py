@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from slr_tracker.errors import Refusal
-from slr_tracker.guidance.orbits.prediction import DAY_NS, UNIX_EPOCH_MJD, Prediction
-from slr_tracker.messages import iso_time
+from slr_tracker.guidance.orbits.prediction import Prediction
+from slr_tracker.messages import DAY_NS, UNIX_EPOCH_MJD, iso_time
+from slr_tracker.wire.packing import Array
 
 _POINTS = 10
 _FRAME_FIELD = 19
@@ -15,12 +17,12 @@ _Row = tuple[int, int, float, float, float]
 """Time, leap flag and position."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class PositionTable(Prediction):
-    seconds: np.ndarray
+    seconds: Annotated[np.ndarray, Array(float, None)]
     """From the first record, which keeps the precision."""
-    table_m: np.ndarray
-    leap_flags: np.ndarray
+    table_m: Annotated[np.ndarray, Array(float, None, 3)]
+    leap_flags: Annotated[np.ndarray, Array(int, None)]
 
     def check(self, utc_ns: int, max_age_days: float) -> None:
         if len(self.seconds) < _POINTS:
@@ -33,6 +35,9 @@ class PositionTable(Prediction):
             raise self.refusal("has a leap second near this time")
         if (steps_s := np.diff(self.seconds[window])).max() > 2.5 * steps_s.min():
             raise self.refusal("lacks records near this time")
+
+    def nearest_covered_ns(self, utc_ns: int) -> int:
+        return min(max(utc_ns, self.first_ns), self.last_ns)
 
     def positions_m(self, utc_ns: np.ndarray, ut1_minus_utc_s: float) -> np.ndarray:
         """Lagrange interpolation of degree 9, as the format prescribes."""
@@ -51,8 +56,8 @@ class PositionTable(Prediction):
         return first[:, None] + np.arange(_POINTS)
 
 
-def parse_cpf(text: str, origin: str) -> list[Prediction]:
-    tables: list[Prediction] = []
+def parse_cpf(text: str, origin: str) -> list[PositionTable]:
+    tables: list[PositionTable] = []
     rows: list[_Row] = []
     name, numbers = None, None
     for number, line in enumerate(text.splitlines(), 1):

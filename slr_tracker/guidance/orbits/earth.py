@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from slr_tracker.guidance.orbits.prediction import DAY_NS
+from slr_tracker.messages import DAY_NS
 
 RADIUS_M = 6_378_137.0
 SPIN_RAD_S = 7.292115e-5

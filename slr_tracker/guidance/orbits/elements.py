@@ -7,14 +7,15 @@ import numpy as np
 from sgp4.api import SGP4_ERRORS, WGS72, Satrec
 
 from slr_tracker.guidance.orbits.earth import sidereal_angle_rad
-from slr_tracker.guidance.orbits.prediction import DAY_NS, Prediction
+from slr_tracker.guidance.orbits.prediction import Prediction
+from slr_tracker.messages import DAY_NS
 
 _SGP4_EPOCH_DAYS = 7306
 """From 1949-12-31, where SGP4 counts from, to 1970-01-01."""
 _UNIX_EPOCH_JD = 2440587.5
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Elements(Prediction):
     drag: float
     eccentricity: float

@@ -1,14 +1,16 @@
 """A prediction as one station sees it. Directions on the sky are complex numbers, axis1 + i axis2."""
 
 import math
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from slr_tracker.config.settings import Settings
+from slr_tracker.config.settings import SiteSettings
 from slr_tracker.errors import Refusal
+from slr_tracker.guidance.orbits.catalogue import Orbit
 from slr_tracker.guidance.orbits.earth import SPIN_RAD_S, is_sunlit, site_position_m
-from slr_tracker.guidance.orbits.prediction import Prediction
 
 _ARCSEC_PER_RAD = 206264.806
 _LIGHT_M_S = 299_792_458.0
@@ -42,34 +44,30 @@ class Look(NamedTuple):
         return complex(on_track.real * speed / abs(self.rate_arcsec_s), on_track.imag) * later.rate_arcsec_s / speed
 
 
+@dataclass(frozen=True, eq=False)
 class Ephemeris:
-    """Tabulates half a minute at a time, as vectors, because azimuth wraps and races near the zenith."""
+    prediction: Orbit
+    site: SiteSettings
+    equatorial: bool
+    max_age_days: float
+    ut1_minus_utc_s: float
 
-    def __init__(self, prediction: Prediction, settings: Settings, ut1_minus_utc_s: float) -> None:
-        site = settings.site
-        if site.latitude_deg is None or site.longitude_deg is None:
-            raise Refusal("site.latitude_deg and site.longitude_deg must be set before a prediction can be used")
-        self.prediction, self.ut1_minus_utc_s = prediction, ut1_minus_utc_s
-        self._max_age_days, self._equatorial = settings.orbits.max_age_days, settings.mount.axes == "radec"
-        self._site_m, up = site_position_m(site.latitude_deg, site.longitude_deg, site.height_m)
-        longitude = math.radians(site.longitude_deg)
-        east = np.array([-math.sin(longitude), math.cos(longitude), 0])
-        self._to_local = np.array([east, np.cross(up, east), up])
-        self._pole: Vector = tuple(self._to_local[:, 2].tolist())
-        self._first_ns = 0
-        self._rows: list[list[float]] = []
+    def check(self, utc_ns: int) -> None:
+        """Refuses a time that the prediction does not cover."""
+        if self.prediction.nearest_covered_ns(utc_ns) != utc_ns:
+            self.prediction.check(utc_ns, self.max_age_days)
+        _tabulate(self, utc_ns // _STEP_NS // _STEPS)
 
     def look(self, utc_ns: int) -> Look:
-        """Refuses a time that the prediction does not cover."""
-        if not 0 <= utc_ns - self._first_ns < (len(self._rows) - 1) * _STEP_NS:
-            self._tabulate(utc_ns)
-        index, rest_ns = divmod(utc_ns - self._first_ns, _STEP_NS)
+        self.check(utc_ns)
+        step, rest_ns = divmod(utc_ns, _STEP_NS)
+        (rows, pole), index = _tabulate(self, step // _STEPS), step % _STEPS
         share = rest_ns / _STEP_NS
-        east, north, up, *rest = [a + share * (b - a) for a, b in zip(*self._rows[index : index + 2], strict=True)]
+        east, north, up, *rest = [a + share * (b - a) for a, b in zip(*rows[index : index + 2], strict=True)]
         range_m = math.hypot(east, north, up)
         toward = east / range_m, north / range_m, up / range_m
-        sideways = _cross(self._pole, toward) if self._equatorial else _cross(toward, (0, 0, 1))
-        upward = _cross(toward, sideways) if self._equatorial else _cross(sideways, toward)
+        sideways = _cross(pole, toward) if self.equatorial else _cross(toward, (0, 0, 1))
+        upward = _cross(toward, sideways) if self.equatorial else _cross(sideways, toward)
         length = max(math.hypot(*sideways), 1e-12)
         ground, inertial = (complex(_dot(v, sideways), _dot(v, upward)) / length for v in (rest[:3], rest[3:6]))
         return Look(
@@ -81,20 +79,26 @@ class Ephemeris:
             rest[6] > 0.5,
         )
 
-    def _tabulate(self, utc_ns: int) -> None:
-        self.prediction.check(utc_ns, self._max_age_days)
-        # It reaches back a little, since a frame's time and a command's time alternate.
-        times_ns = utc_ns + _STEP_NS * (np.arange(_STEPS + 2) - _STEPS // 4)
-        positions_m = self.prediction.positions_m(times_ns, self.ut1_minus_utc_s)
-        ground_m_s = (positions_m[2:] - positions_m[:-2]) / (2 * _STEP_NS / 1e9)
-        times_ns, positions_m = times_ns[1:-1], positions_m[1:-1]
-        seen_m = positions_m - self._site_m
-        inertial_m_s = ground_m_s + np.cross([0, 0, SPIN_RAD_S], seen_m)
-        local = [vectors @ self._to_local.T for vectors in (seen_m, ground_m_s, inertial_m_s)]
-        rows = np.column_stack([*local, is_sunlit(positions_m, times_ns)])
-        # The table must end where the prediction does.
-        last_ns = self.prediction.last_ns if self.prediction.last_ns > self.prediction.first_ns else times_ns[-1]
-        self._first_ns, self._rows = int(times_ns[0]), rows[times_ns <= last_ns + _STEP_NS].tolist()
+
+@lru_cache(maxsize=8)
+def _tabulate(seen: Ephemeris, block: int) -> tuple[list[list[float]], Vector]:
+    """Half a minute, as vectors, because azimuth wraps and races near the zenith; and the direction of the pole."""
+    prediction, site = seen.prediction, seen.site
+    if site.latitude_deg is None or site.longitude_deg is None:
+        raise Refusal("site.latitude_deg and site.longitude_deg must be set before a prediction can be used")
+    site_m, up = site_position_m(site.latitude_deg, site.longitude_deg, site.height_m)
+    east = np.array([-math.sin(math.radians(site.longitude_deg)), math.cos(math.radians(site.longitude_deg)), 0])
+    to_local = np.array([east, np.cross(up, east), up])
+    times_ns = _STEP_NS * (block * _STEPS + np.arange(-1, _STEPS + 2))
+    prediction.check(prediction.nearest_covered_ns(int(times_ns[_STEPS // 2])), seen.max_age_days)
+    positions_m = prediction.positions_m(times_ns, seen.ut1_minus_utc_s)
+    ground_m_s = (positions_m[2:] - positions_m[:-2]) / (2 * _STEP_NS / 1e9)
+    seen_m = positions_m[1:-1] - site_m
+    inertial_m_s = ground_m_s + np.cross([0, 0, SPIN_RAD_S], seen_m)
+    local = [vectors @ to_local.T for vectors in (seen_m, ground_m_s, inertial_m_s)]
+    return np.column_stack([*local, is_sunlit(positions_m[1:-1], times_ns[1:-1])]).tolist(), tuple(
+        to_local[:, 2].tolist()
+    )
 
 
 def _cross(a: Vector, b: Vector) -> Vector:

@@ -11,14 +11,13 @@ from xml.etree import ElementTree
 
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.orbits.elements import Elements, mean_motion_rad_min
-from slr_tracker.guidance.orbits.prediction import Prediction
 from slr_tracker.messages import parse_time
 
 MARK = re.compile(r"MEAN[_ ]MOTION", re.IGNORECASE)
 
 
-def parse_omm(text: str, origin: str) -> list[Prediction]:
-    sets: list[Prediction] = []
+def parse_omm(text: str, origin: str) -> list[Elements]:
+    sets: list[Elements] = []
     try:
         for record in _records(text.strip()):
             sets.append(

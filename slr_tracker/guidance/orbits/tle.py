@@ -7,7 +7,7 @@ from sgp4.io import compute_checksum
 
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.orbits.elements import Elements
-from slr_tracker.guidance.orbits.prediction import DAY_NS, Prediction
+from slr_tracker.messages import DAY_NS
 
 _LINE_LENGTH = 69
 _LONGEST_NAME = 26
@@ -19,9 +19,9 @@ _COLUMNS = re.compile(
 )
 
 
-def parse_tle(text: str, origin: str) -> list[Prediction]:
+def parse_tle(text: str, origin: str) -> list[Elements]:
     lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
-    sets: list[Prediction] = []
+    sets: list[Elements] = []
     for (_, before), (number, first), (_, second) in zip([(0, ""), *lines], lines, [*lines[1:], (0, "")], strict=False):
         if first[0] == "1" and second[:1] == "2" and LINE.match(first) and LINE.match(second):
             is_name = len(before) <= _LONGEST_NAME and not before.startswith("#")

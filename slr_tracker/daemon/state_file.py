@@ -1,43 +1,21 @@
-"""What the daemon remembers across a restart, so that the mount does not jump."""
+"""Keep the saved state in `state.json`."""
 
 import json
 import logging
 import os
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from filelock import FileLock, Timeout
 
 from slr_tracker.errors import Refusal
+from slr_tracker.files import write_whole
+from slr_tracker.session.saved_state import SavedState
 
 log = logging.getLogger(__name__)
-_TRUSTED_NS = 600 * 10**9
 _REFRESH_NS = 10 * 10**9
 _RAMP_ARCSEC = 3.0
-
-
-class SavedState(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    format: Literal[1] = 1
-    saved_ns: int = 0
-    running: bool = False
-    """Found true at a start, it shows a crash."""
-    pass_id: int = 1
-    target_id: str | None = None
-    offset_arcsec: tuple[float, float] | None = (0.0, 0.0)
-    ramping: bool = False
-    """The offset was changing so fast that the mount has probably gone further."""
-    biases: dict[str, tuple[float, int, int]] = {}
-
-    def trusted_offset_arcsec(self, now_ns: int) -> complex | None:
-        if self.offset_arcsec is None or (self.running and self.ramping):
-            return None
-        offset = complex(*self.offset_arcsec)
-        return offset if offset == 0 or 0 <= now_ns - self.saved_ns < _TRUSTED_NS else None
 
 
 class StateFile:
@@ -46,15 +24,12 @@ class StateFile:
     def __init__(self, folder: Path) -> None:
         self._path, self._failing = folder / "state.json", False
         self._saving = threading.Lock()
+        self._lock = FileLock(folder / "lock", thread_local=False)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self._lock = (folder / "lock").open("w")
-            if sys.platform != "win32":
-                import fcntl
-
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._lock.acquire(blocking=False)
             self.state = self._read()
-        except BlockingIOError:
+        except Timeout:
             raise Refusal(f"storage.directory: another daemon is using {folder}") from None
         except OSError as error:
             raise Refusal(f"storage.directory: cannot use {folder}: {error.strerror}") from None
@@ -91,9 +66,7 @@ class StateFile:
         if unchanged and 0 <= state.saved_ns - before.saved_ns < _REFRESH_NS:
             return
         try:
-            draft = self._path.with_suffix(".new")
-            draft.write_text(state.model_dump_json())
-            draft.replace(self._path)
+            write_whole(self._path, state.model_dump_json().encode())
             self.state, self._failing = state, False
         except OSError as error:
             if not self._failing:
@@ -104,4 +77,4 @@ class StateFile:
             self._failing = True
 
     def close(self) -> None:
-        self._lock.close()
+        self._lock.release()
