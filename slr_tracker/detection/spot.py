@@ -17,7 +17,7 @@ FOOTPRINT = np.dtype([("id", "i8"), ("place_px", "c16"), ("snr", "f8"), ("across
 _SKY_CLIP = 3.0
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def local_sky(image: np.ndarray, place_px: complex, width_px: float) -> float:
     """The level around a spot. It is a clipped mean, so that a star nearby digs no hole."""
     column, row = round(place_px.real), round(place_px.imag)
@@ -38,7 +38,7 @@ def local_sky(image: np.ndarray, place_px: complex, width_px: float) -> float:
     return float(sky)
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def probe(image: np.ndarray, sky: float, place_px: complex, width_px: float) -> tuple[float, complex, float]:
     """The matched filter's signal, and its slopes with place and with width; each has unit noise on empty sky.
 
@@ -108,7 +108,7 @@ def width_across(image: np.ndarray, place_px: complex, along: complex, width_px:
     return width_px * math.sqrt(share / (1 - share))
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def glare(source: np.void, place_px: complex, width_px: float) -> float:
     """The signal that a FOOTPRINT gives to a filter of this width at this place."""
     away_px, trail_px = place_px - source["place_px"], source["trail_px"]

@@ -32,7 +32,7 @@ def _check(model: np.ndarray) -> np.ndarray:
 Model = Annotated[np.ndarray, Array(float, None), AfterValidator(_check)]
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def run(
     model: np.ndarray, samples: np.ndarray, state: np.ndarray, cov: np.ndarray, time_s: float
 ) -> tuple[float, float, float, np.ndarray]:
@@ -101,7 +101,7 @@ def ahead(model: np.ndarray, state: np.ndarray, cov: np.ndarray, since_s: float,
     return run(model, np.array([[time_s, 0.0, -1.0]]), state.copy(), cov.copy(), min(since_s, time_s))[1:3]
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def _fill_steps(values: np.ndarray, step_s: float, steps: np.ndarray) -> None:
     """For each 2 x 2 block: the transition (four numbers) and the noise that it adds (three)."""
     gained = values[DRIFT] * step_s

@@ -41,7 +41,7 @@ class Steering:
     arm_when_known: bool = False
     routine: Scan | Calibration | None = None
     finished: Calibration | None = None
-    """A calibration that has ended, for the pipeline to collect."""
+    """A calibration that has ended, for the session to collect."""
     steered_s: float = -math.inf
     cleared_s: float = -math.inf
     _decided_s: float = -math.inf

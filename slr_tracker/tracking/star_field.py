@@ -155,7 +155,7 @@ def _match(
     return best
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def _support(
     before: np.ndarray, blobs: np.ndarray, shift_px: complex, doubt_px2: float, size_px: complex
 ) -> tuple[float, complex, float, float]:
