@@ -1,8 +1,24 @@
 import re
+import shutil
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+
+
+def test_a_change_in_one_kernel_compiles_those_anew_that_call_it(tmp_path):
+    shutil.copytree(ROOT / "slr_tracker", tmp_path / "slr_tracker", ignore=shutil.ignore_patterns("__pycache__"))
+    head = "from slr_tracker.detection.kernel import kernel\n"
+    (tmp_path / "slr_tracker/tracking/outer.py").write_text(
+        f"{head}from slr_tracker.detection.inner import inner\n@kernel\ndef outer(): return inner()\nprint(outer())"
+    )
+    for value in ("1", "22"):
+        (tmp_path / "slr_tracker/detection/inner.py").write_text(f"{head}@kernel\ndef inner(): return {value}")
+        assert subprocess.check_output(
+            [sys.executable, "-c", "import slr_tracker.tracking.outer"], cwd=tmp_path
+        ).split() == [value.encode()]
 
 
 def test_no_two_classes_share_a_name():

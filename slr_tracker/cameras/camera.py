@@ -51,7 +51,7 @@ class Camera(ABC):
 
 def find_driver(kind: str) -> Callable[[SourceSettings], Camera]:
     if kind in OWN_CAMERAS:
-        return resolve_name(f"slr_tracker.cameras.{kind}:{kind.title()}Camera")
+        return resolve_name(f"slr_tracker.cameras.{kind}:{kind.title().replace('_', '')}Camera")
     check_kind(kind, "source.kind")
     return entry_points(group=GROUP)[kind].load()
 

@@ -22,7 +22,7 @@ def replay(
     """Run the daemon's pipeline over frames on disk, and print one message a frame."""
     from slr_tracker.config.file import load_changes
     from slr_tracker.config.settings import Settings, merged
-    from slr_tracker.records.recording import ABOUT
+    from slr_tracker.records.recording import ABOUT, JOURNAL
     from slr_tracker.records.replay_frames import replay as replay_frames
     from slr_tracker.records.replay_recording import RecordingReplay
 
@@ -30,7 +30,7 @@ def replay(
     changes = load_changes(config) if config else {}
     if model:
         changes["detector"] = changes.get("detector", {}) | {"model": model}
-    recording = RecordingReplay(path, changes) if (path / ABOUT).exists() else None
+    recording = RecordingReplay(path, changes) if (path / ABOUT).exists() or (path / JOURNAL).exists() else None
     for message in recording.messages() if recording else replay_frames(path, merged(Settings(), changes)):
         print(message.as_json())
     if recording:

@@ -9,12 +9,13 @@ import typer
 
 from slr_tracker.cli.files import AsJson
 from slr_tracker.cli.station import Config
+from slr_tracker.config.plugins import OWN_KINDS
 from slr_tracker.errors import Refusal
 
 
 def init(
     file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("station.toml"),
-    camera: Annotated[str, typer.Option(help="zmq, folder, indi, alpaca, genicam or video.")] = "zmq",
+    camera: Annotated[str, typer.Option(help=", ".join(OWN_KINDS))] = "zmq",
     at: Annotated[str | None, typer.Option(help="Where it is: an address, a folder, a server or a stream.")] = None,
     mount: Annotated[str, typer.Option(help="pwi4, indi, or own for your own software.")] = "own",
     mount_at: Annotated[str | None, typer.Option(help="Its server, if not on this computer.")] = None,

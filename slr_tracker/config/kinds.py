@@ -1,6 +1,7 @@
 """The kinds of value that settings have."""
 
 import ipaddress
+import os
 import re
 from typing import Annotated, Any
 
@@ -63,6 +64,10 @@ def _check_mask(mask: Any) -> Any:
     )
 
 
+def _as_text(path: Any) -> Any:
+    return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+
 Number = Annotated[float, Strict()]
 _Coordinate = Annotated[Number, Field(ge=-1e6, le=1e6)]
 Pair = tuple[_Coordinate, _Coordinate]
@@ -71,7 +76,7 @@ Place = Annotated[int, Field(ge=0, le=1_000_000)]
 Limit = Annotated[float, Strict(), Field(ge=0.1, le=36000)]
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 Address = Annotated[str, AfterValidator(_check_address)]
-FilePath = Annotated[str, Field(min_length=1, pattern=r"^[^\x00-\x1f]*$")]
+FilePath = Annotated[str, Field(min_length=1, pattern=r"^[^\x00-\x1f]*$"), BeforeValidator(_as_text)]
 Mask = Annotated[FilePath | tuple[tuple[Place, Place, Place, Place], ...], BeforeValidator(_check_mask)]
 Host = Annotated[str, AfterValidator(_check_host)]
 Matrix = Annotated[tuple[Pair, Pair], AfterValidator(_check_matrix)]

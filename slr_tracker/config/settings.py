@@ -24,13 +24,12 @@ from slr_tracker.config.kinds import (
     is_loopback,
     key,
 )
+from slr_tracker.config.plugins import OWN_KINDS
 from slr_tracker.errors import Refusal
 
 
 class SourceSettings(Section):
-    kind: Name = key(
-        "zmq", "`zmq`, `folder`, `indi`, `alpaca`, `genicam`, `video`, or a kind that another package adds.", fixed=True
-    )
+    kind: Name = key("zmq", f"`{'`, `'.join(OWN_KINDS)}`, or a kind that another package adds.", fixed=True)
     address: Address = key("tcp://127.0.0.1:5560", "For `zmq`: where the camera publishes.", fixed=True)
     path: FilePath | None = key(
         None, "For `folder`: the folder to watch. For `video`: a file, or a grabber such as /dev/video0.", path=True
@@ -326,7 +325,7 @@ def _merge(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _explain(problem: Any) -> str:
-    names = [part for part in problem["loc"] if isinstance(part, str)]
+    names = [part for part in problem["loc"] if isinstance(part, str)] or [*map(str, problem["loc"])]
     key, cause = ".".join(names), problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "extra_forbidden":
         return f"{key}: no such setting; {_hint(names)}"

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numba import njit
 
 from slr_tracker.detection.imaging.whiten import spread
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.spot import FOOTPRINT, NARROWEST_PX, glare
 
 BLOB = np.dtype([*FOOTPRINT.descr, ("width_px", "f8")])
@@ -93,7 +93,7 @@ def find_peaks(image: np.ndarray, least: float) -> np.ndarray:
     return index[np.argsort(-image.take(index), kind="stable")]
 
 
-@njit(cache=True)
+@kernel
 def _maxima(image: np.ndarray, index: np.ndarray) -> np.ndarray:
     (height, width), flat, count = image.shape, image.ravel(), 0
     for place in index:
@@ -106,7 +106,7 @@ def _maxima(image: np.ndarray, index: np.ndarray) -> np.ndarray:
     return index[:count]
 
 
-@njit(cache=True)
+@kernel
 def _flood(evidence: np.ndarray, peaks: np.ndarray, octave: int, blobs: np.ndarray) -> int:
     """Describe each peak with all that is above half its height, so that a trail or a ring is one blob.
 
@@ -144,7 +144,7 @@ def _flood(evidence: np.ndarray, peaks: np.ndarray, octave: int, blobs: np.ndarr
     return count
 
 
-@njit(cache=True)
+@kernel
 def _distinct(blobs: np.ndarray) -> np.ndarray:
     """Which blobs are more than a part of a brighter one, or the same one in another octave."""
     kept, count = np.empty(len(blobs), np.int64), 0

@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
-from numba import njit
 
 from slr_tracker.detection.imaging.tiles import cut, network_input, shrinking
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.messages import Detection
 
 
@@ -58,7 +58,7 @@ def classify(network: Network, tiles: Sequence[np.ndarray], widths_px: Sequence[
     ]
 
 
-@njit(cache=True)
+@kernel
 def _best_boxes(outputs: np.ndarray, middle: float) -> np.ndarray:
     """For each tile, the score, width and height of the best point at its middle and the best trail across it."""
     best = np.zeros((len(outputs), 2, 3))

@@ -7,9 +7,9 @@ That finds the centre of any symmetric shape, and keeps four fifths of the signa
 import math
 
 import numpy as np
-from numba import njit
 
 from slr_tracker.detection.imaging.tiles import cut
+from slr_tracker.detection.kernel import kernel
 
 NARROWEST_PX, USUAL_WIDTH_PX, WIDEST_PX = 0.65, 1.6, 14.0
 FOOTPRINT = np.dtype([("id", "i8"), ("place_px", "c16"), ("snr", "f8"), ("across_px", "f8"), ("trail_px", "c16")])
@@ -17,7 +17,7 @@ FOOTPRINT = np.dtype([("id", "i8"), ("place_px", "c16"), ("snr", "f8"), ("across
 _SKY_CLIP = 3.0
 
 
-@njit(cache=True)
+@kernel
 def local_sky(image: np.ndarray, place_px: complex, width_px: float) -> float:
     """The level around a spot. It is a clipped mean, so that a star nearby digs no hole."""
     column, row = round(place_px.real), round(place_px.imag)
@@ -38,7 +38,7 @@ def local_sky(image: np.ndarray, place_px: complex, width_px: float) -> float:
     return float(sky)
 
 
-@njit(cache=True)
+@kernel
 def probe(image: np.ndarray, sky: float, place_px: complex, width_px: float) -> tuple[float, complex, float]:
     """The matched filter's signal, and its slopes with place and with width; each has unit noise on empty sky.
 
@@ -71,7 +71,7 @@ def probe(image: np.ndarray, sky: float, place_px: complex, width_px: float) -> 
     return total / noise, slope * math.sqrt(2 / energy) / width_px, (outward / width_px**2 - total) / math.sqrt(energy)
 
 
-@njit(cache=True)
+@kernel
 def centroid(image: np.ndarray, sky: float, place_px: complex, width_px: float) -> tuple[complex, float, float]:
     """Climb to the least-squares place of the spot. Returns it, the signal and its slope with width."""
     snr = widening = 0.0
@@ -84,7 +84,7 @@ def centroid(image: np.ndarray, sky: float, place_px: complex, width_px: float) 
     return place_px, snr, widening
 
 
-@njit(cache=True)
+@kernel
 def centroid_error_px(width_px: float, snr: float) -> float:
     """Per axis; the Cramer-Rao bound for a Gaussian spot on a noisy sky."""
     return math.sqrt(2) * width_px / snr
@@ -108,7 +108,7 @@ def width_across(image: np.ndarray, place_px: complex, along: complex, width_px:
     return width_px * math.sqrt(share / (1 - share))
 
 
-@njit(cache=True)
+@kernel
 def glare(source: np.void, place_px: complex, width_px: float) -> float:
     """The signal that a FOOTPRINT gives to a filter of this width at this place."""
     away_px, trail_px = place_px - source["place_px"], source["trail_px"]

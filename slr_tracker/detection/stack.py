@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numba import njit
 
 from slr_tracker.detection.blobs import Octave, binned, find_peaks, matched
 from slr_tracker.detection.imaging.scenery import ring_mean
 from slr_tracker.detection.imaging.whiten import spread
+from slr_tracker.detection.kernel import kernel
 
 _BLOCK_FRAMES = (4, 16)
 """Frames are added up in blocks, without a shift. The longer blocks reach fainter and slower targets."""
@@ -115,7 +115,7 @@ def _paths(reach_bins: float) -> np.ndarray:
     return np.array(sorted(paths[np.abs(paths) <= reach_bins + _PATH_STEP_BINS / 2], key=abs))
 
 
-@njit(cache=True)
+@kernel
 def _best_sum(maps: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """For each flat index, the highest over paths of the sum of the shifted maps.
 

@@ -8,9 +8,9 @@ import math
 from typing import Annotated
 
 import numpy as np
-from numba import njit
 from pydantic import AfterValidator
 
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.wire.packing import Array
 
 DRIFT, WALK, JITTER = 0, 1, 2
@@ -32,7 +32,7 @@ def _check(model: np.ndarray) -> np.ndarray:
 Model = Annotated[np.ndarray, Array(float, None), AfterValidator(_check)]
 
 
-@njit(cache=True)
+@kernel
 def run(
     model: np.ndarray, samples: np.ndarray, state: np.ndarray, cov: np.ndarray, time_s: float
 ) -> tuple[float, float, float, np.ndarray]:
@@ -95,13 +95,13 @@ def run(
     return cost, mean, variance, misses
 
 
-@njit(cache=True)
+@kernel
 def ahead(model: np.ndarray, state: np.ndarray, cov: np.ndarray, since_s: float, time_s: float) -> tuple[float, float]:
     """The mean and variance at a later time, without seeing. Changes nothing."""
     return run(model, np.array([[time_s, 0.0, -1.0]]), state.copy(), cov.copy(), min(since_s, time_s))[1:3]
 
 
-@njit(cache=True)
+@kernel
 def _fill_steps(values: np.ndarray, step_s: float, steps: np.ndarray) -> None:
     """For each 2 x 2 block: the transition (four numbers) and the noise that it adds (three)."""
     gained = values[DRIFT] * step_s

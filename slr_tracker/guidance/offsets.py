@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from numba import njit
 from pydantic import PositiveInt
 
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.wire.packing import Array
 
 _MEMORY = 2048
@@ -81,7 +81,7 @@ class OffsetHistory:
         return _means(moves, *model, np.ascontiguousarray(middles_s), duration_s)
 
 
-@njit(cache=True)
+@kernel
 def _travel(start: float, goal: float, lag_s: float, fastest: float, elapsed_s: float) -> tuple[float, float]:
     """Where one axis is after a time, and the integral of its distance from the goal until then."""
     lag_s, away = max(lag_s, 1e-6), start - goal
@@ -91,7 +91,7 @@ def _travel(start: float, goal: float, lag_s: float, fastest: float, elapsed_s: 
     return goal + left, (away + then) / 2 * straight_s + (then - left) * lag_s
 
 
-@njit(cache=True)
+@kernel
 def _chain(moves: np.ndarray, lag_s: float, fastest: float) -> None:
     for n in range(1, len(moves)):
         for axis in range(2):
@@ -99,7 +99,7 @@ def _chain(moves: np.ndarray, lag_s: float, fastest: float) -> None:
             moves[n, 3 + axis] = _travel(moves[n - 1, 3 + axis], moves[n - 1, 1 + axis], lag_s, fastest, elapsed_s)[0]
 
 
-@njit(cache=True)
+@kernel
 def _mean(
     moves: np.ndarray, delay_s: float, lag_s: float, fastest: float, middle_s: float, duration_s: float
 ) -> complex:
@@ -118,7 +118,7 @@ def _mean(
     return total / ((first_s + duration_s) - first_s)
 
 
-@njit(cache=True)
+@kernel
 def _means(
     moves: np.ndarray, delay_s: float, lag_s: float, fastest: float, middles_s: np.ndarray, duration_s: float
 ) -> np.ndarray:

@@ -87,6 +87,9 @@ class RecordingReplay:
                         yield ours
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise Refusal(f"{self._folder}: its journal has an entry that cannot be understood") from None
+        # A recording that a crash has ended does not say how many frames it has.
+        if frames < self._about.get("frames", 1):
+            raise Refusal(f"{self._folder}: its journal is cut short after {frames} frames")
 
 
 class Comparison:

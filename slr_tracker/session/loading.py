@@ -5,9 +5,11 @@ import os
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Annotated, Any
 
 import cv2
 import numpy as np
+from pydantic import Field
 
 from slr_tracker.config.file import load_settings
 from slr_tracker.config.settings import Settings, validate
@@ -19,8 +21,10 @@ from slr_tracker.messages import Json
 from slr_tracker.session.orbit_files import OrbitFiles, orbit_places
 from slr_tracker.sources.files import read_pictures
 from slr_tracker.sources.picture import check_size
+from slr_tracker.wire.values import checked
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_Score: Any = Annotated[float, Field(ge=0, le=1)]
 _PIXEL_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
 
 
@@ -77,8 +81,10 @@ def detect(
 ) -> list[Json]:
     """What the detector finds in one frame, as `slr-tracker detect --json` prints it."""
     settings = validate({"detector": {"model": model, "device": device}}).detector
-    least = settings.min_score if min_score is None else min_score
-    return [found.as_dict() for found in _network(model, device).detect(own_pixels(pixels, colour=True), least)]
+    least = settings.min_score if min_score is None else checked(_Score, min_score, "min_score")
+    return [
+        found.as_dict() for found in _network(settings.model, device).detect(own_pixels(pixels, colour=True), least)
+    ]
 
 
 _network = lru_cache(maxsize=4)(OnnxNetwork)

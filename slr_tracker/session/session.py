@@ -72,12 +72,14 @@ class Session:
         return self.pipeline.settings
 
     def add_orbits(self, text: str | bytes) -> None:
+        if not isinstance(text, str | bytes):
+            raise Refusal("add_orbits takes the text of a file, as str or bytes")
         content = text.encode(errors="replace") if isinstance(text, str) else text
         passes, added = self.pipeline.passes, orbit_files.predictions_in(content, "the upload")
         passes.use(Catalogue((*passes.catalogue.predictions, *added), passes.catalogue.refused))
 
     def command(self, path: str, body: Json | None, now: datetime) -> None:
-        if (name := path.removeprefix("/").removeprefix("api/v1/")) not in COMMANDS:
+        if (name := str(path).removeprefix("/").removeprefix("api/v1/")) not in COMMANDS:
             raise Refusal(f"{path}: no such command; the choices are {', '.join(COMMANDS)}")
         self.apply(Entry(name, _nanoseconds(now), body))
 
@@ -89,8 +91,9 @@ class Session:
 
     def frame(self, pixels: np.ndarray, header: Json | None, now: datetime) -> Json:
         now_ns, self._frames = _nanoseconds(now), self._frames + 1
-        frame = checked(FrameHeader, header or {}, "header").as_frame(
-            loading.own_pixels(pixels), self._frames - 1, now_ns
+        pixels = loading.own_pixels(pixels)
+        frame = checked(FrameHeader, {} if header is None else header, "header").as_frame(
+            pixels, self._frames - 1, now_ns
         )
         return self.answer(Entry.of(frame, now_ns)).as_dict()
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
-from numba import njit
 
 from slr_tracker.detection.classifier import Classification, Network, classify, spot_tile
 from slr_tracker.detection.imaging.sensor import SensorModel
 from slr_tracker.detection.imaging.tiles import cut, shrinking, window_around
 from slr_tracker.detection.imaging.whiten import spread
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.spot import centroid, glare, local_sky
 from slr_tracker.tracking.track import UNVOUCHED, Explanation
 from slr_tracker.wire.packing import Array, Given
@@ -131,7 +131,7 @@ def spot_logit(found: Classification, width_px: float) -> float:
     return math.log(score / (1 - score))
 
 
-@njit(cache=True)
+@kernel
 def _leave_out_dazzled(tracks: np.ndarray, clear: np.ndarray, slow: np.ndarray, sources: np.ndarray) -> None:
     """A neighbour that touches a spot would spoil its tile."""
     for n in np.flatnonzero(clear & slow):

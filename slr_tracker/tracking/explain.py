@@ -7,8 +7,8 @@ frame, the small errors that last (a turning field, a blend, a wrong scale) woul
 import math
 
 import numpy as np
-from numba import njit
 
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.tracking.track import ON_SKY, UNVOUCHED, Circumstances
 
 # Priors: the logarithm of how many there are of a kind for each satellite, among the things that come into question.
@@ -45,7 +45,7 @@ _ANYWHERE = 3.0
 """What a satellite pays for being free to move, if it does."""
 
 
-@njit(cache=True)
+@kernel
 def remember(tracks: np.ndarray, now: Circumstances) -> None:
     """Keep the record of where each track that this frame has measured has been."""
     for n in range(len(tracks)):
@@ -72,12 +72,12 @@ def remember(tracks: np.ndarray, now: Circumstances) -> None:
             track["anchor_px2"] += share * (track["variance_px2"] - track["anchor_px2"])
 
 
-@njit(cache=True)
+@kernel
 def _below(limit: float, sigma: float) -> float:
     return math.erfc(-limit / sigma / math.sqrt(2)) / 2
 
 
-@njit(cache=True)
+@kernel
 def _width_evidence(track: np.void, stars_px: float) -> float:
     """The optics draw a satellite as they draw the stars. Only a bright one blooms, or is large enough to resolve."""
     if not stars_px:
@@ -90,7 +90,7 @@ def _width_evidence(track: np.void, stars_px: float) -> float:
     )
 
 
-@njit(cache=True)
+@kernel
 def explain(tracks: np.ndarray, now: Circumstances) -> None:
     pieces_px = tracks["place_px"][
         (tracks["appearance"] < UNVOUCHED) & (tracks["explanations"][:, 0] > -1) & tracks["visible"]

@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.spot import centroid, centroid_error_px, glare, local_sky, probe
 
 BLOB_SNR = 4.5
@@ -51,7 +51,7 @@ class SpotFit(NamedTuple):
     covered: float
 
 
-@njit(cache=True)
+@kernel
 def _dazzle(others: np.ndarray, place_px: complex, spot: Spot) -> tuple[float, float]:
     """The signal that known neighbours add here, and the noise, which grows with it."""
     added = 0.0
@@ -60,12 +60,12 @@ def _dazzle(others: np.ndarray, place_px: complex, spot: Spot) -> tuple[float, f
     return added * spot.excess, math.hypot(1, _GLARE_DOUBT * added) * spot.excess
 
 
-@njit(cache=True)
+@kernel
 def _normal(miss: float, variance: float) -> float:
     return math.exp(-0.5 * miss**2 / variance) / math.sqrt(2 * math.pi * variance)
 
 
-@njit(cache=True)
+@kernel
 def _among_stars(miss: float, variance: float, covered: float) -> float:
     """The density of noise to which, in the share `covered` of the frames, a faint star is added."""
     # An exponential, blurred by the noise.
@@ -75,7 +75,7 @@ def _among_stars(miss: float, variance: float, covered: float) -> float:
     return (1 - covered) * _normal(miss, variance) + covered * with_star + 1e-200
 
 
-@njit(cache=True)
+@kernel
 def _likeliest_start(
     image: np.ndarray, sky: float, place_px: complex, variance_px2: float, spot: Spot, others: np.ndarray
 ) -> complex:
@@ -93,7 +93,7 @@ def _likeliest_start(
     return best_px
 
 
-@njit(cache=True)
+@kernel
 def weigh(
     image: np.ndarray, place_px: complex, variance_px2: float, spot: Spot, others: np.ndarray, clutter: float
 ) -> SpotFit:

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
+
+from slr_tracker.detection.kernel import kernel
 
 _ACCEPTED, _CERTAIN = 4.0, 12.0
 """Log odds of a match of two frames against chance."""
@@ -128,7 +129,7 @@ class StarField:
         self.gone_px += drift_px + miss_px - self.shake_px - before_px
 
 
-@njit(cache=True)
+@kernel
 def _match(
     before: np.ndarray, blobs: np.ndarray, expected_px: complex, expected_px2: float, size_px: complex
 ) -> tuple[float, complex, float, float]:
@@ -155,7 +156,7 @@ def _match(
     return best
 
 
-@njit(cache=True)
+@kernel
 def _support(
     before: np.ndarray, blobs: np.ndarray, shift_px: complex, doubt_px2: float, size_px: complex
 ) -> tuple[float, complex, float, float]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
-from numba import njit
 from pydantic import AfterValidator
 
 from slr_tracker.detection.blobs import BLOB
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.spot import FOOTPRINT, glare
 from slr_tracker.tracking.track import TRACK, UNVOUCHED, Circumstances, Explanation, moved_px
 from slr_tracker.wire.packing import Array
@@ -74,7 +74,7 @@ class TrackTable:
         return _footprints(self.tracks, now)
 
 
-@njit(cache=True)
+@kernel
 def _begin(tracks: np.ndarray, blobs: np.ndarray, now: Circumstances, score: float, first_id: int) -> None:
     for n in range(len(blobs)):
         track, blob = tracks[n], blobs[n]
@@ -95,7 +95,7 @@ def _begin(tracks: np.ndarray, blobs: np.ndarray, now: Circumstances, score: flo
         track["covariances"][:, 0] = variance_px2 + track["seeing_px2"]
 
 
-@njit(cache=True)
+@kernel
 def unexplained(blobs: np.ndarray, tracks: np.ndarray, now: Circumstances) -> np.ndarray:
     sources = np.empty(len(tracks), FOOTPRINT)
     count = 0
@@ -113,13 +113,13 @@ def unexplained(blobs: np.ndarray, tracks: np.ndarray, now: Circumstances) -> np
     return left
 
 
-@njit(cache=True)
+@kernel
 def _copy_footprint(track: np.void, source: np.void) -> None:
     source["id"], source["place_px"], source["snr"] = track["id"], track["place_px"], track["snr"]
     source["across_px"], source["trail_px"] = track["across_px"], track["trail_px"]
 
 
-@njit(cache=True)
+@kernel
 def _footprints(tracks: np.ndarray, now: Circumstances) -> np.ndarray:
     sources, count = np.empty(len(tracks), FOOTPRINT), 0
     for n in range(2 * len(tracks)):
@@ -137,7 +137,7 @@ def _footprints(tracks: np.ndarray, now: Circumstances) -> np.ndarray:
     return sources[:count]
 
 
-@njit(cache=True)
+@kernel
 def _alive(tracks: np.ndarray, now: Circumstances, coast_s: float, target_id: int) -> np.ndarray:
     alive, places_px = np.ones(len(tracks), np.bool_), tracks["place_px"].copy()
     for n in range(len(tracks)):

@@ -1,13 +1,10 @@
-"""Carry each track on to a frame, and add that frame's evidence to it.
-
-numba's cache does not notice a change in the files that this one calls into: after one, touch this file too.
-"""
+"""Carry each track on to a frame, and add that frame's evidence to it."""
 
 import math
 
 import numpy as np
-from numba import njit
 
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.spot import NARROWEST_PX, WIDEST_PX
 from slr_tracker.tracking.likelihood import BLOB_SNR, DEGREES, Spot, SpotFit, weigh
 from slr_tracker.tracking.track import (
@@ -33,7 +30,7 @@ _FIELD_DISTORTION = 0.02
 _STAR = int(Explanation.STAR)
 
 
-@njit(cache=True)
+@kernel
 def advance(
     tracks: np.ndarray, whole: np.ndarray, bare: np.ndarray, corner_px: complex, now: Circumstances, sources: np.ndarray
 ) -> None:
@@ -79,14 +76,14 @@ def advance(
         _absorb(track, findings, now)
 
 
-@njit(cache=True)
+@kernel
 def _stays(track: np.void, now: Circumstances) -> float:
     """The chance that a star on this track is on it a frame later. Stars of unknown drift may be slow."""
     speed_px_s = abs(now.drift_px_s - track["velocity_px_s"]) if now.stars_px2 >= 0 else now.slowest_px_s * 3.5
     return min(math.exp(-speed_px_s * now.interval_s / (2.5 * track["width_px"])), 0.85)
 
 
-@njit(cache=True)
+@kernel
 def _predict(track: np.void, now: Circumstances) -> None:
     elapsed_s, width_px, best = now.time_s - track["time_s"], track["width_px"], track["weights"].argmax()
     mount_px, stars_px = now.mount_px - track["mount_px"], now.stars_px - track["stars_px"]
@@ -120,7 +117,7 @@ def _predict(track: np.void, now: Circumstances) -> None:
     track["mount_px"], track["stars_px"] = now.mount_px, now.stars_px
 
 
-@njit(cache=True)
+@kernel
 def _weigh(
     track: np.void, h: int, image: np.ndarray, corner_px: complex, spot: Spot, others: np.ndarray, now: Circumstances
 ) -> SpotFit:
@@ -129,7 +126,7 @@ def _weigh(
     return SpotFit(found[0], found[1], found[2] + corner_px, found[3], found[4], found[5], found[6])
 
 
-@njit(cache=True)
+@kernel
 def _has_jumped(
     track: np.void,
     findings: list[SpotFit],
@@ -161,7 +158,7 @@ def _has_jumped(
     return True
 
 
-@njit(cache=True)
+@kernel
 def _absorb(track: np.void, findings: list[SpotFit], now: Circumstances) -> None:
     # A faint spot must be given time to prove that it has gone. The longer it stays away, the less it is expected.
     shows, unseen = 1 / (1 + math.exp(-track["visibility"])), (now.time_s - track["seen_s"]) / now.interval_s
@@ -230,7 +227,7 @@ def _absorb(track: np.void, findings: list[SpotFit], now: Circumstances) -> None
     _learn_spot(track, found, chances[best], best == WITH_STARS, now)
 
 
-@njit(cache=True)
+@kernel
 def _learn_spot(track: np.void, found: SpotFit, chance: float, is_star: bool, now: Circumstances) -> None:
     usual, first = track["snr"], 1 / (track["frames"] + 1)
     # A frame in the glare of a neighbour has more noise, which shows in the variance of its place.

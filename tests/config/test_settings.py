@@ -1,4 +1,5 @@
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 
 import cv2
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from docs.reference import reference
+from slr_tracker import Session
 from slr_tracker.config.file import load_settings, saving
 from slr_tracker.config.first import first_configuration
 from slr_tracker.errors import Refusal
@@ -22,7 +24,7 @@ def written(tmp_path, text, encoding="utf-8"):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "service_config").glob("*.toml")), ids=lambda path: path.name)
 def test_the_settings_for_each_kind_of_station_load_and_start_disarmed(path):
-    assert not load_settings(path).guidance.start_armed
+    assert Session(path).tick(datetime.now(UTC))["mode"] == "watch"
 
 
 def test_the_reference_is_what_the_code_says():

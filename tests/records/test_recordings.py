@@ -1,6 +1,7 @@
 """The loop's telemetry, its line, the recorder and a replay together, on a simulated clock."""
 
 import json
+import os
 import shutil
 import threading
 import time
@@ -14,6 +15,7 @@ from astropy.io import fits
 from slr_tracker.daemon import telemetry as telemetry_module
 from slr_tracker.daemon.line import Line, Reply
 from slr_tracker.daemon.telemetry import Telemetry
+from slr_tracker.errors import Refusal
 from slr_tracker.guidance.orbits.catalogue import Catalogue
 from slr_tracker.messages import Frame, iso_time
 from slr_tracker.records import recorder as recorder_module
@@ -143,6 +145,13 @@ def test_a_recording_of_another_release_replays_from_its_frames_alone(recorded, 
     messages, _ = replayed(folder)
     assert "starts afresh" in caplog.text and len(messages) == len(recorded[1])
     assert abs(messages[50].offset_arcsec - recorded[1][50].offset_arcsec) < 1
+
+
+def test_a_journal_that_was_cut_short_in_copying_is_no_success(recorded, tmp_path):
+    folder = Path(shutil.copytree(recorded[0], tmp_path / "copy"))
+    os.truncate(folder / "journal.jsonl", 20_000)
+    with pytest.raises(Refusal, match="cut short after"):
+        replayed(folder)
 
 
 def test_the_seconds_before_a_lost_lock_are_saved_and_nothing_else(tmp_path, monkeypatch):

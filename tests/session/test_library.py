@@ -85,6 +85,10 @@ def test_an_orbit_may_come_after_its_pass_has_begun_and_a_repeated_pass_is_the_s
         (lambda s: s.frame(np.zeros((3, 99, 99)), {}, NOW), "pixels"),
         (lambda s: s.frame(np.zeros((99, 99)), {"exposure_s": -1}, NOW), "exposure_s"),
         (lambda s: s.add_orbits("hello"), "not an orbit"),
+        (lambda s: s.add_orbits(Path("a.tle")), "text of a file"),
+        (lambda s: s.frame({}, np.zeros((99, 99)), NOW), "pixels"),
+        (lambda s: s.configure({1: 2}, NOW), "1: "),
+        (lambda s: slr_tracker.detect(np.zeros((99, 99)), min_score=40), "min_score"),
         (lambda s: Session({"mount": {"delay": 1}}), "did you mean delay_s"),
     ],
 )

@@ -7,7 +7,6 @@ from typing import Annotated, NamedTuple
 
 import cv2
 import numpy as np
-from numba import njit
 
 from slr_tracker.detection.imaging.banding import remove_banding
 from slr_tracker.detection.imaging.corrections import SensorCorrections
@@ -16,6 +15,7 @@ from slr_tracker.detection.imaging.scenery import Scenery
 from slr_tracker.detection.imaging.spikes import correct_pixels, correct_spikes
 from slr_tracker.detection.imaging.tiles import Window
 from slr_tracker.detection.imaging.whiten import flatten, normalise, spread
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.wire.packing import Array, Given
 
 _MEMORY_FRAMES = 128
@@ -163,7 +163,7 @@ def _without_objects(mean: np.ndarray, bad: np.ndarray, noise_adu: float) -> np.
     return columns + mean + np.minimum(10 * share, 1) * (sharp - mean)
 
 
-@njit(cache=True, fastmath=True)
+@kernel
 def _blend(counts: np.ndarray, mean: np.ndarray, top: int, left: int, share: float, most: float) -> None:
     """Given the whole mean, since a window of it is another kind of array and would be compiled for in mid-pass."""
     for y in range(len(counts)):
