@@ -45,6 +45,7 @@ class Reason(StrEnum):
     UNCALIBRATED = "uncalibrated"
     GEOMETRY = "geometry"
     NO_AIM = "no-aim"
+    NO_PREDICTION = "no-prediction"
     NO_TARGET = "no-target"
     AMBIGUOUS = "ambiguous"
     SATURATED = "saturated"

@@ -13,10 +13,9 @@ from slr_tracker.simulation.station import SimulatedStation, plain_scene
 
 def warm_up(network: OnnxNetwork) -> None:
     ut1_minus_utc_s(0)
-    for snr, duration_s in ((20, 0.7), (0, 0.4)):
+    for snr, duration_s in ((20, 1.6), (0, 0.4)):
         scene, mount, rng = plain_scene(snr, (96, 96)), SimulatedMount(Drive()), np.random.default_rng(0)
         station = SimulatedStation(scene, 48 + 48j, Scale(1, 1j), lambda time_s: 3, mount, rng)
         session = Session({"optics": station.optics, "guidance": {"start_armed": True}}, network=network)
         ClosedLoop(session, station, 0.05).run(duration_s)
-        session.pipeline.offsets.means_arcsec(np.zeros(1), 0.0, session.pipeline.offsets.model)
         session.take_checkpoint()

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from slr_tracker.config.settings import OpticsSettings
-from slr_tracker.guidance.beam_tip import BeamTip
 from slr_tracker.guidance.optics import Geometry, Rebinning, Scale, field_turn_deg, rebinning, settings_geometry
 from slr_tracker.messages import InhibitReason, Reason
+from slr_tracker.tracking.beam_tip import BeamTip
 
 _NO_SCALE = InhibitReason(Reason.UNCALIBRATED, "optics.arcsec_per_px is not set; run `slr-tracker calibrate`")
 _NO_AIM_PX = InhibitReason(Reason.UNCALIBRATED, 'optics.aim_px is not set; set it, or set optics.aim = "beam"')
@@ -39,6 +39,7 @@ class Aim:
         geometry: Geometry,
         pointing_deg: tuple[float, float] | None,
         point_ahead_arcsec: complex,
+        flipped: bool = False,
     ) -> None:
         self.beam = self.beam if geometry == self.geometry else BeamTip()
         self.geometry, self._first_seen = geometry, self._first_seen or geometry
@@ -55,7 +56,7 @@ class Aim:
         self.place_px = (self.fixed_px if tip_px is None else tip_px) + rebinned.length_px(complex(*optics.trim_px))
         turn_deg = field_turn_deg(optics, pointing_deg)
         if optics.arcsec_per_px is not None and not isinstance(turn_deg, InhibitReason):
-            self.scale = rebinned.scale(Scale.from_matrix(optics.arcsec_per_px)).turned(turn_deg)
+            self.scale = rebinned.scale(Scale.from_matrix(optics.arcsec_per_px)).turned(turn_deg + 180 * flipped)
             # The beam must lead, so the spot is held behind its axis.
             self.place_px -= self.scale.to_px(point_ahead_arcsec + self.nudge_arcsec)
 

@@ -20,7 +20,8 @@ FREQUENCY, DAMPING, POWER = 0, 1, 2
 """Of each oscillator: radians a second, 1/s and variance."""
 OSCILLATOR_TERMS = 3
 MOST_STATES = 8
-_JUMP_SIGMAS = 4.0
+JUMP_SIGMAS = 4.0
+NO_JUMPS = 1e9
 
 
 def _check(model: np.ndarray) -> np.ndarray:
@@ -34,24 +35,23 @@ Model = Annotated[np.ndarray, Array(float, None), AfterValidator(_check)]
 
 @kernel
 def run(
-    model: np.ndarray, samples: np.ndarray, state: np.ndarray, cov: np.ndarray, time_s: float
+    model: np.ndarray, samples: np.ndarray, states: np.ndarray, cov: np.ndarray, time_s: float, jump_sigmas: float
 ) -> tuple[float, float, float, np.ndarray]:
-    """Advance `state` and `cov` in place from `time_s` through rows of (time, value, variance).
+    """Advance `states` and `cov` in place from `time_s` through rows of time, variance and values.
 
-    A negative variance only predicts. A `cov` of zeros starts afresh. Returns the negative
-    log-likelihood; the mean and variance that were predicted for the last row, without seeing;
-    and by how many standard deviations each row was missed.
+    The first value is the measurement; any others pass through the same filter, each with its row of `states`. A
+    negative variance only predicts. A `cov` of zeros starts afresh. Returns the negative log-likelihood; the mean and
+    variance predicted for the last row, without seeing; and for each row a standard deviation and the misses in it.
     """
     values = np.exp(model)
     blocks = 1 + (len(model) - TREND_TERMS) // OSCILLATOR_TERMS
     size = 2 * blocks
     if cov[0, 0] == 0:
-        state[:] = 0
-        state[0], cov[0, 0] = samples[0, 1], 1e4
-        cov[1, 1] = 1e4
+        states[:] = 0
+        states[:, 0], cov[0, 0], cov[1, 1] = samples[0, 2:], 1e4, 1e4
         for i in range(2, size):
             cov[i, i] = values[TREND_TERMS + (i // 2 - 1) * OSCILLATOR_TERMS + POWER]
-    steps, gain, misses = np.empty((blocks, 7)), np.empty(size), np.zeros(len(samples))
+    steps, gain, misses = np.empty((blocks, 7)), np.empty(size), np.zeros((len(samples), 1 + len(states)))
     cost, mean, variance, step_s = 0.0, 0.0, 0.0, -1.0
     for n in range(len(samples)):
         elapsed_s, time_s = samples[n, 0] - time_s, samples[n, 0]
@@ -60,7 +60,11 @@ def run(
             _fill_steps(values, step_s, steps)
         for p in range(blocks):
             a, b, c, d, i = steps[p, 0], steps[p, 1], steps[p, 2], steps[p, 3], 2 * p
-            state[i], state[i + 1] = a * state[i] + b * state[i + 1], c * state[i] + d * state[i + 1]
+            for k in range(len(states)):
+                states[k, i], states[k, i + 1] = (
+                    a * states[k, i] + b * states[k, i + 1],
+                    c * states[k, i] + d * states[k, i + 1],
+                )
             for j in range(size):
                 cov[i, j], cov[i + 1, j] = a * cov[i, j] + b * cov[i + 1, j], c * cov[i, j] + d * cov[i + 1, j]
             for j in range(size):
@@ -75,21 +79,27 @@ def run(
             for p in range(blocks):
                 gain[j] += cov[j, 2 * p]
         for p in range(blocks):
-            mean += state[2 * p]
+            mean += states[0, 2 * p]
             variance += gain[2 * p]
-        if samples[n, 2] < 0:
+        if samples[n, 1] < 0:
             continue
-        miss, total = samples[n, 1] - mean, variance + values[JITTER] + samples[n, 2]
-        if miss**2 > _JUMP_SIGMAS**2 * total:
+        miss, total = samples[n, 2] - mean, variance + values[JITTER] + samples[n, 1]
+        if miss**2 > jump_sigmas**2 * total:
             # Too far for noise: the position has jumped, which says nothing of the velocity.
-            cost += 0.5 * _JUMP_SIGMAS**2 - math.log(_JUMP_SIGMAS) - 0.5
+            cost += 0.5 * jump_sigmas**2 - math.log(jump_sigmas) - 0.5
             cov[0, 0] += miss**2
             gain[0] += miss**2
             total += miss**2
-        misses[n] = miss / math.sqrt(total)
+        misses[n, 0] = math.sqrt(total)
         cost += 0.5 * (miss**2 / total + math.log(total))
+        for k in range(len(states)):
+            miss = samples[n, 2 + k]
+            for p in range(blocks):
+                miss -= states[k, 2 * p]
+            misses[n, 1 + k] = miss / misses[n, 0]
+            for i in range(size):
+                states[k, i] += gain[i] * miss / total
         for i in range(size):
-            state[i] += gain[i] * miss / total
             for j in range(i + 1):
                 cov[i, j] = cov[j, i] = cov[i, j] - gain[i] * gain[j] / total
     return cost, mean, variance, misses
@@ -98,7 +108,39 @@ def run(
 @kernel
 def ahead(model: np.ndarray, state: np.ndarray, cov: np.ndarray, since_s: float, time_s: float) -> tuple[float, float]:
     """The mean and variance at a later time, without seeing. Changes nothing."""
-    return run(model, np.array([[time_s, 0.0, -1.0]]), state.copy(), cov.copy(), min(since_s, time_s))[1:3]
+    return run(model, np.array([[time_s, -1.0, 0.0]]), state.copy(), cov.copy(), min(since_s, time_s), NO_JUMPS)[1:3]
+
+
+@kernel
+def afresh(model: np.ndarray, samples: np.ndarray, jump_sigmas: float) -> tuple[float, np.ndarray]:
+    states, cov = np.zeros((samples.shape[1] - 2, MOST_STATES)), np.zeros((MOST_STATES, MOST_STATES))
+    cost, _, _, misses = run(model, samples, states, cov, samples[0, 0], jump_sigmas)
+    return cost, misses
+
+
+@kernel
+def regress(
+    model: np.ndarray, samples: np.ndarray, first: int, spread: float, jumps_from: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """How much of its two further values to add to the measurement, for the filter to predict it best.
+
+    Returns the two shares, under a prior of that spread; their variances; and the negative log-likelihood. The first
+    of two rounds allows no jumps, or a wrong gain would pass for some.
+    """
+    samples, shares = samples.copy(), np.zeros(2)
+    for turn in range(1 + (jumps_from < NO_JUMPS)):
+        misses = afresh(model, samples, jumps_from if turn else NO_JUMPS)[1]
+        miss, one, two = misses[first:, 1], misses[first:, 2], misses[first:, 3]
+        a, b, c = (one * one).sum() + spread**-2, (one * two).sum(), (two * two).sum() + spread**-2
+        pull = np.array([(miss * one).sum(), (miss * two).sum()]) + shares / spread**2
+        determinant = max(a * c - b * b, (a + c) / spread**2 / 2)
+        step = np.array([b * pull[1] - c * pull[0], b * pull[0] - a * pull[1]]) / determinant
+        shares += step
+        samples[:, 2] += step[0] * samples[:, 3] + step[1] * samples[:, 4]
+    # The noise may be more, or less, than the model has had time to learn.
+    count = np.count_nonzero(misses[first:, 0]) + 1
+    noise = (((miss + step[0] * one + step[1] * two) ** 2).sum() + 3) / count
+    return shares, noise * np.array([c, a]) / determinant, count / 2 * math.log(noise)
 
 
 @kernel

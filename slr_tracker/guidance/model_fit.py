@@ -10,7 +10,7 @@ from slr_tracker.guidance.kalman import OSCILLATOR_TERMS, TREND_TERMS
 
 _WORK_PER_CALL = 4000
 """Samples filtered; under a millisecond."""
-_MOST_TRIALS = 12
+_MOST_TRIALS = 18
 _PRIOR_SPREAD = np.array([4.0, 4.0, 2.5])
 _OSCILLATOR_PRICE = 4.0
 """In log-likelihood: what an oscillator must earn to be kept."""
@@ -31,9 +31,9 @@ class ModelFit:
     _turn: int = 0
     _calls: int = 0
 
-    def __init__(self, interval_s: float) -> None:
+    def __init__(self, interval_s: float, arcsec_per_px: float) -> None:
         # Before any data: the velocity changes by 0.012 px a frame each frame, and seeing is 0.25 px.
-        self._prior = np.log([0.012**2 / interval_s**3, 0.02**2 / interval_s, 0.25**2])
+        self._prior = np.log([0.012**2 / interval_s**3, 0.02**2 / interval_s, 0.25**2]) + 2 * math.log(arcsec_per_px)
         self._adopt(self._prior.copy())
 
     def _adopt(self, model: np.ndarray) -> None:
@@ -42,7 +42,7 @@ class ModelFit:
         self._steps = [first for first, _, _ in self._step_ranges]
 
     def improve(self, samples: np.ndarray) -> None:
-        """`samples` has rows of time, value and variance."""
+        """`samples` has rows of time, variance and value."""
         if len(samples) < 4:
             return
         self._calls += 1
@@ -81,7 +81,7 @@ class ModelFit:
         frequency = frequencies[spectrum.argmax()]
         if not frequency:
             return []
-        slopes = np.gradient(np.interp(times_s, samples[:, 0], samples[:, 1]), times_s)
+        slopes = np.gradient(np.interp(times_s, samples[:, 0], samples[:, 2]), times_s)
         amplitude = (
             2 * abs((taper * (slopes - slopes.mean())) @ np.exp(1j * frequency * times_s)) / taper.sum() / frequency
         )
@@ -102,14 +102,13 @@ class ModelFit:
 
     def cost(self, model: np.ndarray, samples: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative logarithm of likelihood times prior, and the misses in standard deviations."""
-        state, cov = np.zeros(kalman.MOST_STATES), np.zeros((kalman.MOST_STATES,) * 2)
-        cost, _, _, misses = kalman.run(model, samples, state, cov, samples[0, 0])
+        cost, misses = kalman.afresh(model, samples, kalman.JUMP_SIGMAS)
         terms = model.tolist()
         cost += 0.5 * float((((model[:TREND_TERMS] - self._prior) / _PRIOR_SPREAD) ** 2).sum())
         for first in range(TREND_TERMS, len(terms), OSCILLATOR_TERMS):
             unusual = terms[first + kalman.DAMPING] - terms[first + kalman.FREQUENCY] - math.log(_USUAL_DAMPING)
             cost += _OSCILLATOR_PRICE + 0.5 * (unusual / 3) ** 2
-        return cost, misses
+        return cost, misses[:, 1]
 
 
 def _oscillators(model: np.ndarray) -> np.ndarray:

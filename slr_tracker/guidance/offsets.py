@@ -1,4 +1,4 @@
-"""The one history of the offsets commanded, and where the mount is believed to be because of them."""
+"""The offsets that were sent, and where a mount of a given model is because of them."""
 
 import math
 from dataclasses import dataclass
@@ -15,70 +15,88 @@ _LONG_AGO_S = -1e6
 
 
 class MountModel(NamedTuple):
-    """Each axis waits after a command, then closes in with a time constant, but no faster than it can."""
+    """Each motor waits, then closes in with a time constant, but no faster than it can. The tube follows with play."""
 
     delay_s: float
     lag_s: float
     fastest_arcsec_s: float = 1e9
+    play_arcsec: complex = 0j
+    """The whole width of each axis's backlash."""
+
+    @property
+    def settling_s(self) -> float:
+        """How long after a small command the mount has surely arrived, even if its delay is half as long again."""
+        return 1.5 * self.delay_s + 3 * self.lag_s
 
 
 @dataclass(kw_only=True)
 class OffsetHistory:
     model: MountModel
-    commanded_arcsec: complex
+    sent_arcsec: complex
+    held_arcsec: complex
+    """Where the tube was in the newest frame."""
     _moves: Annotated[np.ndarray, Array(float, 2 * _MEMORY, 5)]
-    """Rows of when a command was sent, its two axes, and where the two axes were when it took effect."""
+    """Rows of when a command was sent, its two axes, and where the two motors were when it took effect."""
     _count: PositiveInt
 
     def __init__(self, model: MountModel) -> None:
-        self.model = model
-        self._moves = np.zeros((2 * _MEMORY, 5))
+        self.model, self._moves = model, np.zeros((2 * _MEMORY, 5))
         self.assume(0j)
-
-    @property
-    def settling_s(self) -> float:
-        """How long after a small command the mount has surely arrived, even if its delay is half as long again."""
-        return 1.5 * self.model.delay_s + 3 * self.model.lag_s
 
     def assume(self, offset_arcsec: complex) -> None:
         """Take it that the mount holds this, and always has."""
-        self.commanded_arcsec, self._count = offset_arcsec, 1
+        self.sent_arcsec, self.held_arcsec, self._count = offset_arcsec, offset_arcsec, 1
         self._moves[0] = _LONG_AGO_S, *(offset_arcsec.real, offset_arcsec.imag) * 2
 
-    def command(self, sent_s: float, offset_arcsec: complex) -> None:
-        if offset_arcsec == self.commanded_arcsec:
+    def send(self, sent_s: float, offset_arcsec: complex) -> None:
+        if offset_arcsec == self.sent_arcsec:
             return
         if self._count == len(self._moves):
             self._moves[:_MEMORY], self._count = self._moves[_MEMORY:], _MEMORY
         self._moves[self._count, :3] = sent_s, offset_arcsec.real, offset_arcsec.imag
-        self.commanded_arcsec, self._count = offset_arcsec, self._count + 1
+        self.sent_arcsec, self._count = offset_arcsec, self._count + 1
         _chain(self._moves[self._count - 2 : self._count], self.model.lag_s, self.model.fastest_arcsec_s)
 
     def overrule(self, sent_s: float, offset_arcsec: complex) -> None:
-        """What was really sent at this time, in place of what has just been commanded."""
+        """What was really sent at this time, in place of what we have just sent."""
         while self._count > 1 and self._moves[self._count - 1, 0] >= sent_s:
             self._count -= 1
-        self.commanded_arcsec = complex(*self._moves[self._count - 1, 1:3])
-        self.command(sent_s, offset_arcsec)
+        self.sent_arcsec = complex(*self._moves[self._count - 1, 1:3])
+        self.send(sent_s, offset_arcsec)
 
     def remodel(self, model: MountModel) -> None:
-        """Work the whole history out again."""
         self.model = model
         _chain(self._moves[: self._count], model.lag_s, model.fastest_arcsec_s)
 
-    def mean_arcsec(self, middle_s: float, duration_s: float = 0.0) -> complex:
-        """The offset in force, averaged over an exposure."""
-        return _mean(self._moves[: self._count], *self.model, middle_s, duration_s)
+    def motor_arcsec(self, middle_s: float, duration_s: float = 0.0) -> complex:
+        """Averaged over an exposure."""
+        return _mean(self._moves[: self._count], *self.model[:3], middle_s, duration_s)
 
-    def means_arcsec(self, middles_s: np.ndarray, duration_s: float, model: MountModel) -> np.ndarray:
-        """What would have been in force in many exposures, were the mount as in `model`."""
-        first = max(
-            int(np.searchsorted(self._moves[: self._count, 0], middles_s[0] - duration_s - 2 * model.delay_s - 2)) - 1,
-            0,
-        )
-        moves = self._moves[first : self._count].copy()
-        _chain(moves, model.lag_s, model.fastest_arcsec_s)
-        return _means(moves, *model, np.ascontiguousarray(middles_s), duration_s)
+    def tube_arcsec(self, middle_s: float, duration_s: float = 0.0) -> complex:
+        """For a time soon after the newest frame."""
+        return dragged(self.held_arcsec, self.motor_arcsec(middle_s, duration_s), self.model.play_arcsec)
+
+    def path_arcsec(self, middles_s: np.ndarray, duration_s: float, model: MountModel, slack: complex) -> np.ndarray:
+        """Where the tube would have been in many exposures. `slack` is its first place in the play, from -1 to 1."""
+        moves = self._moves[: self._count]
+        first = max(int(np.searchsorted(moves[:, 0], middles_s[0] - duration_s - 2 * model.settling_s - 2)) - 1, 0)
+        return _path(moves[first:].copy(), *model, slack, np.ascontiguousarray(middles_s), duration_s)
+
+    def through_play(self, wanted_arcsec: complex) -> complex:
+        """What to send for the tube to get there. A small move back is not worth crossing the play."""
+        sent, play = self.sent_arcsec, self.model.play_arcsec
+        tube, parts = dragged(self.held_arcsec, sent, play), []
+        for axis in (1, 1j):
+            wanted, motor, at, width = ((pair / axis).real for pair in (wanted_arcsec, sent, tube, play))
+            waits = (wanted - at) * (motor - at) < 0 and abs(wanted - at) < 0.04 * width
+            parts.append(motor if waits else wanted + math.copysign(width / 2, wanted - at))
+        return complex(*parts)
+
+
+@kernel
+def dragged(tube: complex, motor: complex, play: complex) -> complex:
+    across, up = play.real / 2, play.imag / 2
+    return motor + complex(min(max((tube - motor).real, -across), across), min(max((tube - motor).imag, -up), up))
 
 
 @kernel
@@ -119,10 +137,20 @@ def _mean(
 
 
 @kernel
-def _means(
-    moves: np.ndarray, delay_s: float, lag_s: float, fastest: float, middles_s: np.ndarray, duration_s: float
+def _path(
+    moves: np.ndarray,
+    delay_s: float,
+    lag_s: float,
+    fastest: float,
+    play: complex,
+    slack: complex,
+    middles_s: np.ndarray,
+    duration_s: float,
 ) -> np.ndarray:
-    means = np.empty(len(middles_s), np.complex128)
+    _chain(moves, lag_s, fastest)
+    path = np.empty(len(middles_s), np.complex128)
     for k in range(len(middles_s)):
-        means[k] = _mean(moves, delay_s, lag_s, fastest, middles_s[k], duration_s)
-    return means
+        motor = _mean(moves, delay_s, lag_s, fastest, middles_s[k], duration_s)
+        first = motor + complex(slack.real * play.real, slack.imag * play.imag) / 2
+        path[k] = dragged(path[k - 1], motor, play) if k else first
+    return path

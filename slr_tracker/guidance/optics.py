@@ -36,7 +36,16 @@ class Scale(NamedTuple):
     def arcsec_per_px(self) -> float:
         return math.sqrt(abs(self.determinant))
 
-    def to_sky(self, move_px: complex) -> complex:
+    @property
+    def angle_deg(self) -> float:
+        """From axis1 to the frame's x."""
+        return math.degrees(cmath.phase(self.per_x + self.per_y * (1j if self.determinant < 0 else -1j)))
+
+    def over(self, gain: "Scale") -> "Scale":
+        """The scale on which the picture would have answered with a gain of 1."""
+        return Scale(gain.to_px(self.per_x), gain.to_px(self.per_y))
+
+    def to_sky(self, move_px: _Pairs) -> _Pairs:
         return self.per_x * move_px.real + self.per_y * move_px.imag
 
     def to_px(self, arcsec: _Pairs) -> _Pairs:

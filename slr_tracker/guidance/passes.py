@@ -59,6 +59,9 @@ class Passes:
     def use(self, catalogue: Catalogue) -> None:
         self.catalogue, self._sought_ns = catalogue, None
 
+    def stop_restoring(self) -> None:
+        self._restore_until_ns = 0
+
     def forget_orbit(self) -> None:
         self.ephemeris = self.problem = self._sought_ns = None
 
@@ -86,7 +89,7 @@ class Passes:
 
     def found(self, look: Look | None, offset_arcsec: complex, now_ns: int) -> None:
         """The target is seen to need this offset."""
-        self._restore_until_ns = 0
+        self.stop_restoring()
         if look and self.ephemeris:
             prediction = self.ephemeris.prediction
             self.biases[prediction.numbers[0]] = Bias(look.time_bias_s(offset_arcsec), now_ns, prediction.first_ns)

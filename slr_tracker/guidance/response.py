@@ -1,164 +1,207 @@
-"""Trust the calibration only once the picture has been seen to follow the mount.
+"""One estimate of how the picture answers the mount, beside the filter of the disturbance.
 
-Until then each axis moves by at most half its error, and waits to see what that did.
+In each frame, in arcseconds:  the target's place = disturbance - gain x the tube's offset + noise.
+The tube's offset follows from what was sent and a `MountModel`. The gain is 2 x 2, and 1 on a sound station.
+All of them are weighed by one likelihood: how well the filter then predicts each frame from those before it.
 """
 
-import math
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
-from slr_tracker.guidance.disturbance import DisturbanceFilter, Forecast
+import numpy as np
+
+from slr_tracker.guidance import kalman, mount_trials
+from slr_tracker.guidance.disturbance import Forecast
+from slr_tracker.guidance.model_fit import ModelFit
+from slr_tracker.guidance.mount_trials import Trial
+from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
-from slr_tracker.tracking.view import Measurement
+from slr_tracker.wire.packing import Array, Given
 
-_LARGEST_STEP_PX = 4.0
-"""Small enough for the lock to hold if the picture goes the wrong way."""
-_LEAST_SAMPLES = 5
-_MOST_LOOKS = 4
-SLOW_MOUNT_S = 0.6
-"""How much longer a step that has only partly shown is waited for."""
-_SETTLED_STEPS, _SETTLED_PX = 6, 1.5
-_FOLLOWS, _WRONG_WAY = 0.8, 1.05
-_AXES = (1 + 0j, 1j)
+SOUND = Scale(1 + 0j, 1j)
+_MEMORY_SAMPLES, _WEIGHED_SAMPLES, _RECENT_SAMPLES = 800, 400, 100
+_NEWEST_SAMPLES, _FIRST_SAMPLES = 12, 50
+_LOOK_BACK_S = 1.0
+_TIME, _VARIANCE, _PLACE, _TUBE = range(4)
 
 
-@dataclass
-class _Shortfall:
-    """The share of our steps that the picture lacks: 0 if it follows, 1 if not, 2 if it goes the wrong way."""
+class Gain(NamedTuple):
+    matrix: Scale
+    """What the picture does for one arcsecond along each axis."""
+    sigmas: tuple[float, float]
+    """Of each of the two."""
+    cost: float
+    """The negative log-likelihood of the frames, at the likeliest level of the noise."""
 
-    weight: float = 1e-9
-    total: complex = 0j
-    steps: list[float] = field(default_factory=list)
-    """The sizes of the last few."""
-
-    def add(self, step: complex, missed: complex, variance: float) -> None:
-        self.weight = 0.99 * self.weight + abs(step) ** 2 / variance
-        self.total = 0.99 * self.total + missed * step.conjugate() / variance
-        self.steps = [*self.steps[1 - _SETTLED_STEPS :], abs(step)]
-
-    @property
-    def share(self) -> complex:
-        return self.total / self.weight
-
-    @property
-    def error(self) -> float:
-        return 1 / math.sqrt(self.weight)
-
-
-@dataclass
-class _Trial:
-    step_arcsec: complex
-    goal_arcsec: complex
-    settled_s: float
-    forecast: Forecast
-    """From before the step."""
-    misses: list[tuple[complex, float]] = field(default_factory=list)
+    def distances(self, other: Scale = SOUND) -> list[tuple[float, float]]:
+        """For each axis, from another gain, with the standard deviation."""
+        return [
+            (abs(ours - theirs), sigma) for ours, theirs, sigma in zip(self.matrix, other, self.sigmas, strict=True)
+        ]
 
 
 @dataclass(kw_only=True)
 class ResponseEstimate:
-    proven: list[bool]
-    _shortfalls: tuple[_Shortfall, _Shortfall]
-    _overall: _Shortfall
-    _trial: _Trial | None = None
-    _start_arcsec: complex | None = None
+    """For one target. What it learns of the mount stays in the history's model."""
 
-    def __init__(self, trusted: bool = False) -> None:
-        self.proven = [trusted, trusted]
-        self._shortfalls, self._overall = (_Shortfall(), _Shortfall()), _Shortfall()
+    _offsets: Given[OffsetHistory]
+    _fits: tuple[ModelFit, ModelFit]
+    forecast: Forecast
+    earlier: Forecast
+    """From a second ago."""
+    _rows: Annotated[np.ndarray, Array(complex, None, 4)]
+    """Time, variance (negative if the target was not seen), its place, and the tube's offset."""
+    _slack: complex
+    gain: Scale = SOUND
+    _exposure_s: float = 0.0
+    _turn: int = 0
+
+    def __init__(self, offsets: OffsetHistory, interval_s: float, arcsec_per_px: float, time_s: float) -> None:
+        self._offsets, self._fits = offsets, (ModelFit(interval_s, arcsec_per_px), ModelFit(interval_s, arcsec_per_px))
+        self.forget(time_s)
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
     @property
-    def slack_arcsec(self) -> float:
-        """How far the picture may be from where the calibration puts it."""
-        return 2.2 * abs(self._trial.step_arcsec) if self._trial else 0.0
+    def times_s(self) -> np.ndarray:
+        return self._rows[:, _TIME].real
 
-    @property
-    def suspect(self) -> bool:
-        return any(not done and s.share.real > 1 for done, s in zip(self.proven, self._shortfalls, strict=True))
+    def forget(self, time_s: float) -> None:
+        """The frames up to this one, but not what kind of disturbance they showed."""
+        self._rows, self._slack = np.zeros((0, 4), complex), self._slack_at(time_s, self._offsets.held_arcsec)
+        self._filter_again()
 
-    @property
-    def wrong_axis(self) -> int | None:
-        """1 or 2, if steps along that axis make the error grow."""
-        return next((n for n, s in enumerate(self._shortfalls, 1) if s.share.real - 2.5 * s.error > _WRONG_WAY), None)
-
-    def interrupt(self) -> None:
-        """Something else has moved the mount or the target, so the step under way proves nothing."""
-        self._trial = self._start_arcsec = None
-
-    def restrain(
-        self,
-        wanted: complex,
-        held: complex,
-        error: complex,
-        motion: DisturbanceFilter | None,
-        scale: Scale,
-        settled_s: float,
-    ) -> complex:
-        """All in arcseconds. A step begun now can be judged from `settled_s` on. No `motion`, no step."""
-        if all(self.proven):
-            return wanted
-        if self._trial is None and motion is not None and len(motion) >= _LEAST_SAMPLES:
-            self._start_arcsec = held if self._start_arcsec is None else self._start_arcsec
-            step, most = 0j, _LARGEST_STEP_PX * scale.arcsec_per_px
-            for axis, done, shortfall in zip(_AXES, self.proven, self._shortfalls, strict=True):
-                half = (error / axis).real / 2
-                if shortfall.share.real - 2 * shortfall.error > 0.5:
-                    # Nothing has come of the earlier steps, so they count toward the half.
-                    half -= ((held - self._start_arcsec) / axis).real
-                step += 0 if done else axis * min(max(half, -most), most)
-            self._trial = _Trial(step, held + step, settled_s, motion.forecast)
-        careful = self._trial.goal_arcsec if self._trial else held
-        return complex((wanted if self.proven[0] else careful).real, (wanted if self.proven[1] else careful).imag)
-
-    def observe(
-        self, measured: Measurement | None, scale: Scale, time_s: float, held_arcsec: complex, settling_s: float
-    ) -> None:
-        """The variance of `measured` includes the seeing."""
-        trial = self._trial
-        if trial is None:
+    def add(self, time_s: float, exposure_s: float, place_arcsec: complex, variance_arcsec2: float) -> None:
+        tube_arcsec, self._exposure_s = self._offsets.held_arcsec, exposure_s
+        if not len(self) and variance_arcsec2 < 0:
             return
-        pending = trial.goal_arcsec - held_arcsec
-        if any(not done and abs((pending / axis).real) > 1e-3 for axis, done in zip(_AXES, self.proven, strict=True)):
-            # A limit is holding the step back.
-            trial.settled_s = time_s + settling_s
-            self._trial = trial if time_s - trial.forecast.time_s < 5 + settling_s else None
-        if time_s < trial.settled_s or not measured:
-            return
-        expected_px, doubt_px2 = trial.forecast.at(time_s)
-        missed = scale.to_sky(measured.place_px - expected_px)
-        variance_px2, size = measured.variance_px2, scale.arcsec_per_px
-        if time_s < trial.settled_s + SLOW_MOUNT_S and trial.step_arcsec and not trial.misses:
-            short, doubt = (
-                (missed / trial.step_arcsec).real,
-                math.sqrt(doubt_px2 + variance_px2) * size / abs(trial.step_arcsec),
-            )
-            opposed = any(
-                (missed / axis).real * (own := (trial.step_arcsec / axis).real) > 1.5 * own**2 + size**2
-                for axis in _AXES
-            )
-            if max(0.25, 2 * doubt) < short and not opposed:
-                return
-        trial.misses.append((missed, variance_px2))
-        count = len(trial.misses)
-        noise_px2 = sum(variance for _, variance in trial.misses) / count**2
-        if count < _MOST_LOOKS and noise_px2 > max(doubt_px2, (0.2 * abs(trial.step_arcsec) / size) ** 2):
-            return
-        self._weigh(
-            trial.step_arcsec,
-            sum(missed for missed, _ in trial.misses) / count,
-            (doubt_px2 + noise_px2) * size**2,
-            size,
+        if len(self) == _MEMORY_SAMPLES:
+            self._rows = self._rows[_MEMORY_SAMPLES // 16 :]
+            self._slack = self._slack_at(self.times_s[0], self._rows[0, _TUBE])
+        self._rows = np.concatenate([self._rows, [[time_s, variance_arcsec2, place_arcsec, tube_arcsec]]])
+        if variance_arcsec2 >= 0:
+            self.forecast = self.forecast.after(self._samples(self._rows[-1:]))
+
+    def tube_arcsec(self, time_s: float) -> complex:
+        """In the first frame since that time."""
+        return complex(self._rows[min(int(self.times_s.searchsorted(time_s)), len(self) - 1), _TUBE])
+
+    def learn_disturbance(self) -> None:
+        """Not from the newest frames, or a mount that has just failed would pass for a rising wind."""
+        settled = self._rows[: max(len(self) - _NEWEST_SAMPLES, _FIRST_SAMPLES)]
+        for fit, samples in zip(self._fits, self._samples(settled), strict=True):
+            fit.improve(samples[samples[:, 1] >= 0])
+        self._filter_again()
+
+    def learn_mount(self, expected: MountModel, most_play_arcsec: complex) -> complex:
+        """Try a few models near the present one. Returns the most play that the frames still allow."""
+        self._turn, present = self._turn + 1, Trial(self._offsets.model, self._slack)
+        speeds = np.diff(self._rows[-_RECENT_SAMPLES:, _TUBE]) / np.diff(self.times_s[-_RECENT_SAMPLES:])
+        trials = mount_trials.nearby(
+            self._turn, present, expected, float(np.abs(speeds.view(float)).max()), most_play_arcsec
         )
-        self._trial = None
+        costs = [
+            trial.price + sum(cost for cost, _ in self._filtered(self._rows_on(trial)[-_WEIGHED_SAMPLES:]))
+            for trial in trials
+        ]
+        self._adopt(trials[int(np.argmin(costs))])
+        return mount_trials.most_play(trials, costs, most_play_arcsec)
 
-    def _weigh(self, step: complex, missed: complex, variance: float, arcsec_per_px: float) -> None:
-        # Backlash and a slightly wrong scale make no step exact.
-        self._overall.add(step, missed, variance + abs(0.2 * step) ** 2)
-        for n, (axis, shortfall) in enumerate(zip(_AXES, self._shortfalls, strict=True)):
-            own = (step / axis).real
-            shortfall.add(own, (missed / axis).real, variance + (0.2 * own) ** 2 + abs(0.05 * step) ** 2)
-            # The steps together also show a picture that is turned, which one axis alone does not.
-            straight = abs(self._overall.share.imag) < 0.4 + self._overall.error
-            shown = shortfall.error < 0.5 and abs(shortfall.share) + 1.3 * shortfall.error < _FOLLOWS
-            # Steps too small to show still prove the sign by staying small: the wrong way, they would grow.
-            small = len(shortfall.steps) == _SETTLED_STEPS and max(shortfall.steps) < _SETTLED_PX * arcsec_per_px
-            self.proven[n] |= straight and (shown or (small and shortfall.error < 1 and shortfall.share.real < 0.6))
+    def search_mount(
+        self, expected: MountModel, most_play_arcsec: complex, timing_too: bool, spread: float = 0.0
+    ) -> Trial:
+        """The likeliest of all mounts: at the present gain or, with a `spread`, at any."""
+
+        def cost(trial: Trial) -> float:
+            rows = self._rows_on(trial)
+            # Without jumps, which would make all poor trials look alike, and whatever the level of the noise.
+            fit = self._regress(rows, spread or 1e-3, 0, kalman.NO_JUMPS)
+            return fit.cost + mount_trials.prior_price(trial.model, expected)
+
+        found = []
+        for best, families in mount_trials.routes(
+            Trial(self._offsets.model, self._slack), expected, most_play_arcsec, timing_too
+        ):
+            for family in families:
+                best = min([best, *family(best)], key=cost)
+            found.append(best._replace(price=mount_trials.prior_price(best.model, expected)))
+        return min(found, key=cost)
+
+    def weigh_gain(self, spread: float = 1.0, frames: int | None = None, on: Trial | None = None) -> Gain:
+        """`spread` is the prior's. With `frames`, it is the gain since so many frames ago."""
+        rows = (
+            self._rows_on(on) if on else self._rows if frames is None else self._rows[-frames - _RECENT_SAMPLES // 2 :]
+        )
+        return self._regress(rows, spread, max(len(rows) - (frames or len(rows)), 0), kalman.JUMP_SIGMAS)
+
+    def refitted_cost(self, trial: Trial | None = None, gain: Scale = SOUND) -> float:
+        """With the disturbance that suits that mount and gain best, so that two of them are compared fairly."""
+        rows, cost = self._rows_on(trial) if trial else self._rows, trial.price if trial else 0.0
+        for fit, samples in zip(
+            deepcopy(self._fits), self._samples(rows[rows[:, _VARIANCE].real >= 0], gain), strict=True
+        ):
+            for _ in range(4):
+                fit.improve(samples)
+            cost += fit.cost(fit.model, samples)[0]
+        return cost
+
+    def residuals_arcsec(self) -> np.ndarray:
+        """(2, frames): what the filter failed to predict, after its first frames."""
+        return np.array([misses[:, 0] * misses[:, 1] for _, misses in self._filtered(self._rows)])[:, 8:]
+
+    def regain(self, gain: Scale) -> None:
+        self.gain = gain
+        self._filter_again()
+
+    def adopt(self, trial: Trial) -> None:
+        self._adopt(trial)
+        self._filter_again()
+
+    def _adopt(self, trial: Trial) -> None:
+        if trial[:2] != (self._offsets.model, self._slack):
+            self._rows, self._slack = self._rows_on(trial), trial.slack
+            self._offsets.remodel(trial.model)
+            self._offsets.held_arcsec = complex(self._rows[-1, _TUBE])
+
+    def _rows_on(self, trial: Trial) -> np.ndarray:
+        rows = self._rows.copy()
+        rows[:, _TUBE] = self._offsets.path_arcsec(self.times_s, self._exposure_s, trial.model, trial.slack)
+        return rows
+
+    def _filtered(self, rows: np.ndarray) -> list[tuple[float, np.ndarray]]:
+        return [
+            kalman.afresh(*axis, kalman.JUMP_SIGMAS)
+            for axis in zip(self.forecast.models, self._samples(rows), strict=True)
+        ]
+
+    def _regress(self, rows: np.ndarray, spread: float, first: int, jump_sigmas: float) -> Gain:
+        moved = rows[:, _TUBE] - rows[first, _TUBE]
+        moved[:first] = 0
+        samples = np.concatenate(
+            [self._samples(rows), np.broadcast_to(moved.view(float).reshape(-1, 2), (2, len(rows), 2))], 2
+        )
+        one, two = (kalman.regress(self.forecast.models[k], samples[k], first, spread, jump_sigmas) for k in (0, 1))
+        columns = (self.gain[j] + complex(one[0][j], two[0][j]) for j in (0, 1))
+        sigmas = np.sqrt((one[1] + two[1]) / 2).tolist()
+        return Gain(Scale(*columns), (sigmas[0], sigmas[1]), one[2] + two[2])
+
+    def _samples(self, rows: np.ndarray, gain: Scale | None = None) -> np.ndarray:
+        """For each axis, rows of time, variance and disturbance."""
+        samples, disturbance = np.empty((2, len(rows), 3)), rows[:, _PLACE] + (gain or self.gain).to_sky(rows[:, _TUBE])
+        samples[:, :, :2], samples[0, :, 2], samples[1, :, 2] = rows[:, :2].real, disturbance.real, disturbance.imag
+        return samples
+
+    def _filter_again(self) -> None:
+        samples = self._samples(self._rows[self._rows[:, _VARIANCE].real >= 0])
+        then = samples[0, :, 0].searchsorted(samples[0, -1:, 0].sum() - _LOOK_BACK_S, "right")
+        self.earlier = Forecast((self._fits[0].model, self._fits[1].model)).after(samples[:, :then])
+        self.forecast = self.earlier.after(samples[:, then:])
+
+    def _slack_at(self, time_s: float, tube_arcsec: complex) -> complex:
+        apart, play = (
+            tube_arcsec - self._offsets.motor_arcsec(time_s, self._exposure_s),
+            self._offsets.model.play_arcsec,
+        )
+        return 2 * complex(apart.real / (play.real + 1e-9), apart.imag / (play.imag + 1e-9))

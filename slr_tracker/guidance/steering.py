@@ -1,4 +1,4 @@
-"""Who moves the mount just now: nobody, the controller, the operator, a scan or a calibration."""
+"""Send the offset that the present phase wants, within the limits, or say why not."""
 
 import cmath
 import math
@@ -10,6 +10,7 @@ from slr_tracker.errors import Refusal
 from slr_tracker.guidance.calibration import Calibration
 from slr_tracker.guidance.limits import Limits
 from slr_tracker.guidance.offsets import OffsetHistory
+from slr_tracker.guidance.phases import BACK, MODES, REFUSE, STAY, Event, Phase, next_phase
 from slr_tracker.guidance.scan import Scan
 from slr_tracker.messages import InhibitReason, Mode, Reason
 from slr_tracker.wire.packing import Given
@@ -34,132 +35,114 @@ class Decision(NamedTuple):
 class Steering:
     _offsets: Given[OffsetHistory]
     limits: Limits
-    mode: Mode = Mode.WATCH
+    phase: Phase = Phase.DISARMED
     why: InhibitReason = DISARMED
-    """The reason for watching or holding."""
+    """The reason for not steering."""
     offset_known: bool = True
     arm_when_known: bool = False
+    wanted_arcsec: complex | None = None
+    """In the newest message, before the limits."""
     routine: Scan | Calibration | None = None
     finished: Calibration | None = None
     """A calibration that has ended, for the session to collect."""
     steered_s: float = -math.inf
-    cleared_s: float = -math.inf
     _decided_s: float = -math.inf
-    _before_routine: tuple[Mode, InhibitReason] = Mode.WATCH, DISARMED
+    _before_routine: tuple[Phase, InhibitReason] = Phase.DISARMED, DISARMED
     _goal_arcsec: complex | None = None
     _goal_until_s: float = math.inf
 
-    def arm(self) -> None:
-        if not self.offset_known:
-            raise Refusal(UNKNOWN_OFFSET.detail)
-        self._switch(Mode.GUIDE, DISARMED)
+    @property
+    def mode(self) -> Mode:
+        return MODES[self.phase]
 
-    def disarm(self, why: InhibitReason = DISARMED) -> None:
-        self._switch(Mode.WATCH, why)
-        self.arm_when_known = False
+    def check(self, event: Event) -> None:
+        if next_phase(self.phase, event) == REFUSE:
+            busy = f"the mount is busy with `{self.mode}`; hold to stop that"
+            raise Refusal(busy if self.routine else "steering is disarmed; arm it first")
 
-    def hold(self, why: InhibitReason = HELD) -> None:
-        armed = self.mode is not Mode.WATCH and not (self.routine and self._before_routine[0] is Mode.WATCH)
-        if armed or self.routine:
-            self._switch(*((Mode.HOLD, why) if armed else self._before_routine))
-
-    def require_armed(self) -> None:
-        if self.mode is Mode.WATCH:
-            raise Refusal("steering is disarmed; arm it first")
-        if self.routine:
-            raise Refusal(f"the mount is busy with `{self.mode}`; hold to stop that")
+    def handle(self, event: Event, why: InhibitReason | None = None, routine: Scan | Calibration | None = None) -> None:
+        self.check(event)
+        if (phase := next_phase(self.phase, event)) == STAY:
+            return
+        if isinstance(self.routine, Calibration):
+            if self._goal_until_s == math.inf:
+                self.routine.failure = self.routine.failure or "it was stopped before its end"
+            self.finished = self.routine
+        before = self.phase, self.why
+        self.phase, self.why = self._before_routine if phase == BACK else (Phase(phase), why or self.why)
+        self.routine, self._before_routine, self.arm_when_known = routine, before, False
+        self._goal_arcsec, self._goal_until_s = None, math.inf
 
     def go_to(self, offset_arcsec: complex) -> None:
         self._goal_arcsec, self._goal_until_s = offset_arcsec, math.inf
 
     def go_by(self, step_arcsec: complex) -> None:
-        self.go_to((self._offsets.commanded_arcsec if self._goal_arcsec is None else self._goal_arcsec) + step_arcsec)
+        self.go_to((self._offsets.sent_arcsec if self._goal_arcsec is None else self._goal_arcsec) + step_arcsec)
 
-    def start(self, routine: Scan | Calibration) -> None:
-        before = self.mode, self.why
-        self._switch(Mode.SCAN if isinstance(routine, Scan) else Mode.CALIBRATE, self.why)
-        self.routine, self._before_routine = routine, before
-
-    def clear(self, now_s: float) -> None:
-        """A new pass starts from no offset, in one step. A hold was about the old pass, unless the operator set it."""
-        mode, why = self._before_routine if self.routine else (self.mode, self.why)
-        self._switch(Mode.GUIDE if mode is Mode.HOLD and why != HELD else mode, why)
-        self._offsets.command(now_s, 0j)
-        self.cleared_s = now_s
-        if self.mode is not Mode.WATCH:
+    def begin_pass(self, now_s: float) -> None:
+        """The mount drops its offset in one step, told or not."""
+        self._goal_until_s = math.inf
+        self.handle(Event.DONE)
+        self.handle(Event.PASS)
+        self._offsets.send(now_s, 0j)
+        if self.phase is not Phase.DISARMED:
             self.go_to(0j)
 
     def decide(
         self, now_s: float, blocked: InhibitReason | None, along: complex, guide: Callable[[], complex | InhibitReason]
     ) -> Decision:
-        """Command the next offset, or say why not. `along` is the direction of the track."""
-        elapsed_s, self._decided_s = min(max(now_s - self._decided_s, 0), HEARTBEAT_S), now_s
-        if self.mode is Mode.WATCH:
+        """`along` is the direction of the track."""
+        elapsed_s, self._decided_s, sent = (
+            min(max(now_s - self._decided_s, 0), HEARTBEAT_S),
+            now_s,
+            self._offsets.sent_arcsec,
+        )
+        self.wanted_arcsec = None
+        if self._goal_arcsec is not None and now_s > self._goal_until_s:
+            self.handle(Event.DONE)
+            self._goal_arcsec = None
+        if self.phase is not Phase.DISARMED and abs(sent) > self.limits.offset_arcsec:
+            self.handle(
+                Event.DISARM, InhibitReason(Reason.RUNAWAY, "the offset in force is beyond guidance.max_offset_arcsec")
+            )
+        if self.phase is Phase.DISARMED:
             return Decision(self.why)
         if blocked:
-            if self.routine:
-                self._wind_up(blocked.detail)
+            self._end_routine(blocked.detail)
             return Decision(blocked)
-        held = self._offsets.commanded_arcsec
-        if abs(held) > self.limits.offset_arcsec:
-            self.disarm(InhibitReason(Reason.RUNAWAY, "the offset in force is beyond guidance.max_offset_arcsec"))
-            return Decision(self.why)
-        wanted = self._wanted(now_s, held, along, guide)
-        if isinstance(wanted, InhibitReason):
+        if isinstance(wanted := self._want(now_s, along, guide), InhibitReason):
             return Decision(wanted)
         if not cmath.isfinite(wanted):
-            self.disarm(InhibitReason(Reason.RUNAWAY, "the correction was not a number"))
+            self.handle(Event.DISARM, InhibitReason(Reason.RUNAWAY, "the correction was not a number"))
             return Decision(self.why)
-        offset, limited = self.limits.apply(wanted, held, elapsed_s)
-        self._offsets.command(now_s, offset)
-        self.steered_s = now_s
-        if isinstance(self.routine, Calibration):
-            self.routine.sent(now_s, offset)
-        if self._goal_arcsec is not None and (limited is None or (limited == "total" and offset == held)):
+        offset, limited = self.limits.apply(wanted, sent, elapsed_s)
+        self._offsets.send(now_s, offset)
+        self.wanted_arcsec, self.steered_s = wanted, now_s
+        if self._goal_arcsec is not None and (limited is None or (limited == "total" and offset == sent)):
             self._goal_until_s = min(self._goal_until_s, now_s + _REPEAT_S)
         return Decision(None, limited)
 
-    def _wanted(
-        self, now_s: float, held: complex, along: complex, guide: Callable[[], complex | InhibitReason]
+    def _want(
+        self, now_s: float, along: complex, guide: Callable[[], complex | InhibitReason]
     ) -> complex | InhibitReason:
-        if self._goal_arcsec is not None and now_s > self._goal_until_s:
-            self._goal_arcsec = None
-            if self.routine:
-                self._switch(*self._before_routine)
-                if self.mode is Mode.WATCH:
-                    return self.why
-        if self.routine and self._goal_arcsec is None:
-            routine = self.routine
-            wanted = (
-                routine.advance_arcsec(now_s, held, along)
-                if isinstance(routine, Scan)
-                else routine.advance_arcsec(now_s, self.limits.rate_arcsec_s)
-            )
+        if (routine := self.routine) and self._goal_arcsec is None:
+            if isinstance(routine, Scan):
+                wanted = routine.advance_arcsec(now_s, self._offsets.sent_arcsec, along)
+            else:
+                wanted = routine.advance_arcsec(now_s, self._offsets.model, self.limits.rate_arcsec_s)
             if wanted is not None:
                 return wanted
-            self._wind_up(None)
-        if self._goal_arcsec is not None and (self._goal_until_s == math.inf or self.mode is not Mode.GUIDE):
-            return self._goal_arcsec
-        if self.mode is not Mode.GUIDE:
-            return self.why
-        guided = guide()
-        if isinstance(guided, InhibitReason) and self._goal_arcsec is not None:
+            self._end_routine(None)
+        if self.phase is not Phase.GUIDING or (self._goal_arcsec is not None and self._goal_until_s == math.inf):
+            return self.why if self._goal_arcsec is None else self._goal_arcsec
+        if isinstance(guided := guide(), InhibitReason) and self._goal_arcsec is not None:
             return self._goal_arcsec
         self._goal_arcsec = None
         return guided
 
-    def _wind_up(self, failure: str | None) -> None:
-        """Go back to where the routine began. It ends once the mount is there."""
-        assert self.routine is not None
-        if self._goal_arcsec is None:
+    def _end_routine(self, failure: str | None) -> None:
+        """Go back to where it began. It ends once the mount is there."""
+        if self.routine and self._goal_arcsec is None:
             if isinstance(self.routine, Calibration):
                 self.routine.failure = self.routine.failure or failure
             self.go_to(self.routine.start_arcsec)
-
-    def _switch(self, mode: Mode, why: InhibitReason) -> None:
-        if isinstance(self.routine, Calibration):
-            if self._goal_until_s == math.inf:
-                self.routine.failure = self.routine.failure or "it was stopped before its end"
-            self.finished = self.routine
-        self.mode, self.why, self.routine = mode, why, None
-        self._goal_arcsec, self._goal_until_s = None, math.inf

@@ -33,12 +33,16 @@ class Timeline:
             self._epoch_ns = now_ns - round(self.now_s * _SECOND_NS)
         self.now_s = max(self.now_s, self.seconds(now_ns))
 
+    def absorb(self, step_ns: int) -> None:
+        """The computer's clock has been set, and no time has passed."""
+        self._epoch_ns = self._epoch_ns and self._epoch_ns + step_ns
+
     def seconds(self, utc_ns: int) -> float:
         assert self._epoch_ns is not None
         return (utc_ns - self._epoch_ns) / _SECOND_NS
 
     def advance_exposure_s(self, middle_ns: int, least_step_s: float) -> float:
-        self._exposure_s = max(self.seconds(middle_ns), self._exposure_s + least_step_s)
+        self._exposure_s = max(min(self.seconds(middle_ns), self.now_s), self._exposure_s + least_step_s)
         return self._exposure_s
 
 

@@ -14,8 +14,9 @@ from slr_tracker.errors import Refusal
 from slr_tracker.guidance.aim import missing_calibration
 from slr_tracker.guidance.calibration import Calibration
 from slr_tracker.guidance.optics import field_turn_deg
+from slr_tracker.guidance.phases import Event
 from slr_tracker.guidance.scan import Scan, ScanPattern
-from slr_tracker.guidance.steering import UNKNOWN_OFFSET
+from slr_tracker.guidance.steering import DISARMED, HELD, UNKNOWN_OFFSET
 from slr_tracker.messages import InhibitReason, Mode, State, target_key
 from slr_tracker.session.pipeline import Pipeline
 from slr_tracker.tracking.choice import Choice
@@ -49,16 +50,14 @@ def _command(path: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 @_command("guidance/arm")
 def arm(pipeline: Pipeline, current_offset_arcsec: HeldOffset = None) -> None:
-    if missing := missing_calibration(pipeline.settings.optics):
+    if missing := missing_calibration(pipeline.settings.optics) or pipeline.controller.trust.fault:
         raise Refusal(missing.detail)
     _tell_offset(pipeline, current_offset_arcsec)
-    if pipeline.steering.mode in (Mode.WATCH, Mode.HOLD):
-        pipeline.steering.arm()
-        pipeline.controller.forgive()
+    pipeline.steering.handle(Event.ARM)
 
 
 def _tell_offset(pipeline: Pipeline, offset_arcsec: complex | None) -> None:
-    steering, held_arcsec = pipeline.steering, pipeline.offsets.commanded_arcsec
+    steering, held_arcsec = pipeline.steering, pipeline.offsets.sent_arcsec
     if offset_arcsec is not None and steering.mode is not Mode.WATCH:
         raise Refusal("current_offset_arcsec: the offset can be told only while disarmed")
     if offset_arcsec is None and not steering.offset_known:
@@ -66,31 +65,30 @@ def _tell_offset(pipeline: Pipeline, offset_arcsec: complex | None) -> None:
     if abs(held_arcsec if offset_arcsec is None else offset_arcsec) > steering.limits.offset_arcsec:
         raise Refusal("the offset in force is beyond guidance.max_offset_arcsec; raise that, or end the pass")
     if offset_arcsec is not None:
-        pipeline.controller.rebase()
-        pipeline.offsets.assume(offset_arcsec)
+        pipeline.assume_offset(offset_arcsec)
         pipeline.know_offset()
 
 
 @_command("guidance/disarm")
 def disarm(pipeline: Pipeline) -> None:
-    pipeline.steering.disarm()
+    pipeline.steering.handle(Event.DISARM, DISARMED)
 
 
 @_command("guidance/hold")
 def hold(pipeline: Pipeline) -> None:
     """Freeze the offset. Also stops a scan or a calibration where it is."""
-    pipeline.steering.hold()
+    pipeline.steering.handle(Event.HOLD, HELD)
 
 
 @_command("guidance/resume")
 def resume(pipeline: Pipeline, keep_as_trim: bool = False) -> None:
     """With `keep_as_trim`, the target's present place becomes the aim point, and is saved."""
-    pipeline.steering.require_armed()
+    pipeline.steering.check(Event.MOVE)
     if keep_as_trim:
-        tracker, motion, locked = pipeline.tracker, pipeline.controller.motion, pipeline.estimate.state is State.LOCKED
-        if pipeline.aim.inhibit or not (locked and tracker and tracker.view and motion):
+        controller, target = pipeline.controller, pipeline.estimate.target
+        if pipeline.aim.inhibit or not (target and pipeline.estimate.state is State.LOCKED):
             raise Refusal("keep_as_trim needs a lock and an aim point, since it makes the target's place the aim")
-        place_px = motion.forecast.at(tracker.view.time_s)[0] - tracker.view.mount_px
+        place_px = controller.target_px() if controller.ready else target.place_px
         pipeline.configure({"optics": pipeline.aim.trim_to(pipeline.settings.optics, place_px)})
     arm(pipeline)
 
@@ -98,19 +96,20 @@ def resume(pipeline: Pipeline, keep_as_trim: bool = False) -> None:
 @_command("guidance/nudge")
 def nudge(pipeline: Pipeline, axis1: Step = 0.0, axis2: Step = 0.0) -> None:
     """Add to the offset until the pass ends."""
-    pipeline.steering.require_armed()
+    pipeline.steering.check(Event.MOVE)
     pipeline.steering.go_by(complex(axis1, axis2))
-    if pipeline.steering.mode is Mode.GUIDE:
-        # The aim point moves too, or the next frame would undo it.
+    pipeline.passes.stop_restoring()
+    if pipeline.steering.mode is Mode.GUIDE and pipeline.estimate.target:
+        # The aim point moves too, or the next frame would undo it. With no target, the nudge only looks for one.
         pipeline.aim.nudge_arcsec += complex(axis1, axis2)
-        pipeline.controller.forget_frame()
+        pipeline.controller.ready, pipeline.controller.probe = False, None
 
 
 @_command("guidance/zero")
 def zero(pipeline: Pipeline) -> None:
     """Go back to the predicted path, and hold there."""
-    pipeline.steering.hold()
-    pipeline.steering.require_armed()
+    pipeline.steering.handle(Event.HOLD, HELD)
+    pipeline.steering.check(Event.MOVE)
     pipeline.steering.go_to(0j)
     pipeline.aim.nudge_arcsec = 0j
 
@@ -124,19 +123,19 @@ def scan(
     dwell_s: Annotated[float, Field(ge=0, le=60)] = 0.5,
 ) -> None:
     """Sweep until there is a lock or an echo, else return to the start."""
-    pipeline.steering.require_armed()
+    pipeline.steering.check(Event.SCAN)
     if pipeline.estimate.state is State.LOCKED:
         raise Refusal("the target is in view, so there is nothing to scan for")
     pattern = ScanPattern(along_arcsec, cross_arcsec, step_arcsec, dwell_s)
-    pipeline.steering.start(Scan(pattern, pipeline.offsets.commanded_arcsec, pipeline.offsets.settling_s))
+    routine = Scan(pattern, pipeline.offsets.sent_arcsec, pipeline.offsets.model.settling_s)
+    pipeline.steering.handle(Event.SCAN, routine=routine)
 
 
 @_command("calibration")
 def calibrate(pipeline: Pipeline, current_offset_arcsec: HeldOffset = None) -> None:
     """Step the mount, on the target or else the brightest steady point. Follow it under `calibration` in the status."""
     now_s, optics, tracker = pipeline.timeline.now_s, pipeline.settings.optics, _tracker(pipeline)
-    if pipeline.steering.routine:
-        pipeline.steering.require_armed()
+    pipeline.steering.check(Event.CALIBRATE)
     turn = field_turn_deg(optics, pipeline.pointing_deg(pipeline.passes.look(pipeline.now_ns), now_s))
     for inhibit in (
         pipeline.station.inhibit_at(now_s),
@@ -152,11 +151,16 @@ def calibrate(pipeline: Pipeline, current_offset_arcsec: HeldOffset = None) -> N
             f"calibration needs a still star or satellite with a signal-to-noise ratio over {_LEAST_CALIBRATION_SNR:g}"
         )
     _tell_offset(pipeline, current_offset_arcsec)
-    routine = Calibration(pipeline.offsets.commanded_arcsec, now_s, pipeline.clock.interval_s, tracker.shape)
+    place_px = target.place_px if (target := pipeline.estimate.target) else spot[0] if spot else 0j
+    room_px = min(place_px.real, place_px.imag, tracker.shape[1] - place_px.real, tracker.shape[0] - place_px.imag)
+    routine = Calibration(
+        pipeline.offsets.sent_arcsec, now_s, pipeline.clock.interval_s, room_px, pipeline.offsets.model
+    )
     if spot and not tracker.choice.picked:
         routine.chose_its_spot = True
         tracker.pick(spot[0].real, spot[0].imag)
-    pipeline.steering.start(routine)
+    pipeline.steering.handle(Event.CALIBRATE, routine=routine)
+    pipeline.controller.forget_target()
     pipeline.calibration = {"state": "running"}
 
 

@@ -10,7 +10,7 @@ class Entry(NamedTuple):
     """One input to a session, as plain data. A recording is a journal of these."""
 
     name: str
-    """`frame`, `tick`, `stop`, `report`, `config`, `orbits`, or the path of a command."""
+    """`frame`, `tick`, `stop`, `report`, `config`, `orbits`, `clock`, or the path of a command."""
     now_ns: int
     body: Any = None
     who: str | None = None

@@ -8,17 +8,19 @@ from slr_tracker.detection.classifier import Network
 from slr_tracker.detection.imaging.corrections import SensorCorrections
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.aim import Aim, missing_calibration
-from slr_tracker.guidance.calibration import BLIND_STEP_PX, Calibration
+from slr_tracker.guidance.calibration import Calibration
 from slr_tracker.guidance.control import Controller, Sighting
 from slr_tracker.guidance.limits import Limits
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Geometry, field_turn_deg
 from slr_tracker.guidance.orbits.ephemeris import Look
 from slr_tracker.guidance.passes import Passes
-from slr_tracker.guidance.response import ResponseEstimate
+from slr_tracker.guidance.phases import Event, Phase
+from slr_tracker.guidance.point_ahead import PointAhead
 from slr_tracker.guidance.station import Station
-from slr_tracker.guidance.steering import HEARTBEAT_S, UNKNOWN_OFFSET, Decision, Steering
+from slr_tracker.guidance.steering import DISARMED, HEARTBEAT_S, UNKNOWN_OFFSET, Decision, Steering
 from slr_tracker.guidance.timing import FrameClock, Timeline
+from slr_tracker.guidance.trust import Trust
 from slr_tracker.messages import Frame, InhibitReason, Json, Mode, Reason, State
 from slr_tracker.session.saved_state import SavedState
 from slr_tracker.tracking.choice import NO_TARGET, Choice
@@ -26,6 +28,7 @@ from slr_tracker.tracking.tracker import Tracker
 from slr_tracker.tracking.view import Estimate, View
 from slr_tracker.wire.message import AlongTrack, Message
 from slr_tracker.wire.packing import Given, Owned
+from slr_tracker.wire.values import named_pair
 
 SMALLEST_SIDE_PX, LARGEST_FRAME_PX = 16, 64_000_000
 _NO_FRAMES = Estimate(State.NO_FRAMES, InhibitReason(Reason.NO_FRAMES, "no frames are coming"))
@@ -50,6 +53,9 @@ class Pipeline:
     station: Station
     controller: Controller
     steering: Steering
+    point_ahead: PointAhead
+    _expected: MountModel
+    """By the settings."""
     tracker: Tracker | None = None
     estimate: Estimate = _NO_FRAMES
     calibration: Json | None = None
@@ -58,6 +64,7 @@ class Pipeline:
     time_inhibit: InhibitReason | None = None
     last_look: Look | None = None
     _seq: int = 0
+    _unseen_since_gap: bool = False
     _observed_s: float = -math.inf
     _learnt_s: float = -math.inf
     _unanswered: tuple[int, int, str] | None = None
@@ -75,8 +82,9 @@ class Pipeline:
         )
         self.timeline, self.clock, self.aim, self.passes = Timeline(), FrameClock(), Aim(), passes
         self.offsets = OffsetHistory(MountModel(settings.mount.delay_s, settings.mount.lag_s))
-        self.station = Station(settings, self.offsets)
-        self.controller = Controller(self.offsets, follows, ResponseEstimate(trusted=not follows))
+        self.station = Station(settings.station.silence_s, bool(settings.station.address))
+        self.controller = Controller(self.offsets, follows, Trust(self.offsets))
+        self.point_ahead, self._expected = PointAhead(), self.offsets.model
         self.steering = Steering(self.offsets, Limits.for_target(settings.guidance, []))
 
     def start(self, saved: SavedState) -> None:
@@ -86,22 +94,26 @@ class Pipeline:
         self.offsets.assume(complex(*saved.offset_arcsec or (0, 0)))
         if saved.offset_arcsec is None:
             steering.offset_known = False
-            steering.disarm(UNKNOWN_OFFSET)
+            steering.handle(Event.DISARM, UNKNOWN_OFFSET)
         if self.settings.guidance.start_armed and not saved.running:
             self._arm_at_start()
 
     def _arm_at_start(self) -> None:
         """A refusal becomes the reason in the messages."""
         if inhibit := missing_calibration(self.settings.optics) or (not self.steering.offset_known and UNKNOWN_OFFSET):
-            self.steering.disarm(inhibit)
+            self.steering.handle(Event.DISARM, inhibit)
             self.steering.arm_when_known = inhibit == UNKNOWN_OFFSET
         else:
-            self.steering.arm()
+            self.steering.handle(Event.ARM)
+
+    def assume_offset(self, offset_arcsec: complex) -> None:
+        self.offsets.assume(offset_arcsec)
+        self.controller.forget_target()
 
     def know_offset(self) -> None:
         if not self.steering.offset_known:
             self.steering.offset_known, arm_now = True, self.steering.arm_when_known
-            self.steering.disarm()
+            self.steering.handle(Event.DISARM, DISARMED)
             if arm_now:
                 self._arm_at_start()
 
@@ -115,10 +127,11 @@ class Pipeline:
         """With no target, this only ends the pass before."""
         self.passes.begin(target_id, self.now_ns)
         self.know_offset()
-        self.steering.clear(self.timeline.now_s)
+        self.steering.begin_pass(self.timeline.now_s)
+        self.controller.trust.begin_pass()
+        self.point_ahead, self.station.elevation_apart_deg = PointAhead(), 0.0
         self.aim.nudge_arcsec = 0j
         self.forget_target()
-        self.controller.rebase()
         self.advance(self.now_ns)
 
     def observe(self, frame: Frame) -> None:
@@ -129,69 +142,65 @@ class Pipeline:
             raise Refusal(f"the frame has more than {LARGEST_FRAME_PX // 10**6} megapixels; bin it or use a subframe")
         self.sensor.check(frame.pixels.shape)
         settings, geometry, now_ns = self.settings, Geometry.of(frame), self.now_ns
+        self._unseen_since_gap |= self.timeline.now_s - self._observed_s > self.clock.patience_s
         self._observed_s = now_s = self.timeline.now_s
         exposed_ns, time_source, self.time_inhibit = self.clock.place(frame, settings.source, now_ns)
         time_s = self.timeline.advance_exposure_s(exposed_ns, self.clock.least_step_s)
         if self.tracker is None or geometry != self.aim.geometry or frame.pixels.shape != self.tracker.shape:
             self.tracker = Tracker(frame.pixels.shape, settings, self.network, self.sensor)
+            self.controller.forget_target()
         look = self.passes.look(exposed_ns)
-        lead_arcsec = look.point_ahead_arcsec if look and settings.guidance.point_ahead else 0j
-        self.aim.update(settings.optics, geometry, self.pointing_deg(look, now_s), lead_arcsec)
+        self.point_ahead.update(settings, look, self.passes.problem, self.station, now_s)
+        lead_arcsec, pointing_deg = self.point_ahead.lead_arcsec or 0j, self.pointing_deg(look, now_s)
+        self.aim.update(settings.optics, geometry, pointing_deg, lead_arcsec, self.controller.trust.flipped)
         assert self.aim.place_px is not None
-
-        calibration = self.steering.routine if isinstance(self.steering.routine, Calibration) else None
-        scale = None if calibration else self.aim.scale
+        scale, shift_arcsec, interval_s = self.aim.scale, lead_arcsec + self.aim.nudge_arcsec, self.clock.interval_s
+        if calibration := self._calibration:
+            turn_deg = field_turn_deg(settings.optics, pointing_deg)
+            scale = None if isinstance(turn_deg, InhibitReason) else calibration.scale.turned(turn_deg)
+        manual_arcsec, seen = self.station.manual_arcsec or 0j, None if calibration else look
         sighting = Sighting(
-            time_s,
-            frame.exposure_s,
-            scale,
-            self.aim.place_px,
-            lead_arcsec + self.aim.nudge_arcsec,
-            look,
-            self.station.following_error_arcsec(time_s),
+            time_s, frame.exposure_s, interval_s, scale, self.aim.place_px, shift_arcsec, seen, manual_arcsec
         )
-        mount_px, doubt_px, slack_px = self.controller.locate_mount(sighting)
-        mount_px += calibration.expected_px(time_s, frame.exposure_s) if calibration else 0
+        mount_px, doubt_px, untried_px = self.controller.locate_mount(sighting)
+        scale = None if calibration and not calibration.is_rough else scale
         view = View(
             pixels=frame.pixels,
             time_s=time_s,
             exposure_s=frame.exposure_s,
-            interval_s=self.clock.interval_s,
+            interval_s=interval_s,
             mount_px=mount_px,
             mount_sigma_px=doubt_px,
-            untried_px=BLIND_STEP_PX if calibration else slack_px,
+            untried_px=calibration.untried_px if calibration else untried_px,
             arcsec_per_px=scale.arcsec_per_px if scale else None,
-            star_drift_px_s=scale.to_px(look.star_drift_arcsec_s) if scale and look else None,
+            star_drift_px_s=scale.to_px(seen.star_drift_arcsec_s) if scale and seen else None,
         )
         self.estimate = self.tracker.step(view)
         self._unanswered = frame.number, exposed_ns, time_source
-        self._react(sighting, now_ns)
+        self._react(look)
 
-    def _react(self, sighting: Sighting, now_ns: int) -> None:
-        measurement, steering = self.estimate.measurement, self.steering
-        guiding = steering.mode is Mode.GUIDE and self._decision.inhibit is None
-        # While the mount drops the offset of the pass before, the error grows through no fault of the calibration.
-        guiding &= sighting.time_s > steering.cleared_s + 2 * self.offsets.settling_s
-        limited, largest_arcsec = self._decision.limited == "total", self.settings.guidance.largest_step_arcsec
-        if guiding and (start_arcsec := self.controller.abandoned_arcsec(self.estimate)) is not None:
-            steering.go_to(start_arcsec)
-        if alarm := self.controller.observe(self.estimate, self.clock.interval_s, guiding, limited, largest_arcsec):
-            if alarm.code is Reason.STEP:
-                steering.hold(alarm)
-            else:
-                self.controller.response = ResponseEstimate()
-                steering.disarm(alarm)
-        if not measurement or self.time_inhibit:
-            return
-        if isinstance(steering.routine, Calibration):
-            pointing_deg = self.pointing_deg(sighting.look, sighting.time_s)
-            turn_deg = field_turn_deg(self.settings.optics, pointing_deg)
-            if not isinstance(turn_deg, InhibitReason):
-                steering.routine.see(sighting.time_s, sighting.exposure_s, measurement.place_px, turn_deg)
-        elif steering.mode is Mode.SCAN:
-            steering.arm()
-        elif sighting.scale and not self.aim.inhibit:
-            self.passes.found(sighting.look, self.controller.needed_arcsec - (self.station.manual_arcsec or 0), now_ns)
+    @property
+    def _calibration(self) -> Calibration | None:
+        """From its start until its result is stored."""
+        routine = self.steering.routine
+        return routine if isinstance(routine, Calibration) else self.steering.finished
+
+    @property
+    def _is_guiding(self) -> bool:
+        return self.steering.phase is Phase.GUIDING and self._decision.inhibit is None
+
+    def _react(self, look: Look | None) -> None:
+        steering, controller, probe = self.steering, self.controller, self.controller.probe
+        if step := controller.observe(self.estimate, self._is_guiding, self.settings.guidance.largest_step_arcsec):
+            steering.handle(Event.PAUSE, step)
+        elif probe and not controller.probe and self._is_guiding:
+            # The spot that was being probed is no longer the target.
+            steering.go_to(probe.sent_arcsec)
+        if self.estimate.measurement and not self.time_inhibit:
+            self._unseen_since_gap = False
+            steering.handle(Event.LOCK)
+            if self.aim.scale and not (self.aim.inhibit or self._calibration):
+                self.passes.found(look, controller.needed_arcsec - (self.station.manual_arcsec or 0), self.now_ns)
 
     def message(self, stopping: bool) -> Message:
         """The answer to the frame just observed or, if that has had its answer, a heartbeat."""
@@ -210,13 +219,13 @@ class Pipeline:
         inhibit, limited = self._decision
         if inhibit and mount.applies == "along_track" and look and self.last_look:
             # Such a mount goes on holding the last offset along and across the track.
-            self.offsets.command(now_s, self.last_look.carry(self.offsets.commanded_arcsec, look))
+            self.offsets.send(now_s, self.last_look.carry(self.offsets.sent_arcsec, look))
         self.last_look = look
         details = dict.fromkeys(each.detail for each in (inhibit, *self._frame_inhibits(look))) if inhibit else ()
-        if not inhibit and self.steering.mode is Mode.GUIDE and not self.controller.is_proven:
+        if not inhibit and self.steering.mode is Mode.GUIDE and not self.controller.is_proven and self.estimate.target:
             limited = limited or "unproven"
 
-        offset = self.offsets.commanded_arcsec if self.steering.offset_known else None
+        offset = self.offsets.sent_arcsec if self.steering.offset_known else None
         if inhibit and self.settings.optics.arcsec_per_px is None:
             offset = None
         along_track = None
@@ -241,6 +250,7 @@ class Pipeline:
             exposed_ns=exposed_ns,
             target=target,
             aim_px=aim_px,
+            point_ahead_arcsec=self.point_ahead.lead_arcsec if self.aim.scale else None,
             error_px=target.place_px - aim_px if target and aim_px is not None else None,
             offset_arcsec=offset,
             along_track=along_track,
@@ -251,16 +261,20 @@ class Pipeline:
     def _frame_inhibits(self, look: Look | None) -> list[InhibitReason]:
         """What keeps the newest frame from being steered on, whether armed or not."""
         seen = _IN_SHADOW if self.estimate.inhibit == NO_TARGET and look and not look.sunlit else self.estimate.inhibit
-        inhibits = [seen] if self.estimate.state is State.NO_FRAMES else [self.time_inhibit, self.aim.inhibit, seen]
+        inhibits = (
+            [seen]
+            if self.estimate.state is State.NO_FRAMES
+            else [self.time_inhibit, self.aim.inhibit, self.point_ahead.inhibit, seen]
+        )
         return [inhibit for inhibit in inhibits if inhibit]
 
     def _guide(self, now_ns: int, now_s: float, interval_s: float, look: Look | None) -> complex | InhibitReason:
         inhibit = next(iter(self._frame_inhibits(look)), None)
         if not inhibit and now_s - self._observed_s > self.clock.patience_s:
             inhibit = InhibitReason(Reason.STALE, f"the frame took {now_s - self._observed_s:.2f} s to work on")
-        if not inhibit and self.estimate.target and self.controller.ready:
-            following_error_arcsec = self.station.shortfall_arcsec + (self.station.manual_arcsec or 0)
-            return self.controller.advance_arcsec(now_s, interval_s, look, following_error_arcsec)
+        # A gap may have been a step of the clock, so the forecast is not trusted across one.
+        if not (inhibit or self._unseen_since_gap) and self.estimate.target and self.controller.ready:
+            return self.controller.advance_arcsec(now_s, interval_s, look, self.steering.limits.rate_arcsec_s)
         remembered = self.passes.remembered_arcsec(now_ns)
         if remembered is not None and self.estimate.state is State.SEARCHING and not self.time_inhibit:
             return remembered
@@ -272,38 +286,46 @@ class Pipeline:
         if tracker and tracker.view:
             tracker.catch_up()
             if tracker.full_frame.time_s == tracker.view.time_s > self._learnt_s:
-                # A station that reports where the mount is leaves nothing of it to be learnt.
-                self._learnt_s, unreported = tracker.view.time_s, not self.station.reports_motion
-                self.controller.learn(steering.mode is Mode.GUIDE and unreported, self.settings.mount.delay_s)
+                self._learnt_s = tracker.view.time_s
+                self._learn(tracker)
             if self.settings.optics.aim == "beam":
                 satellite_px = target.place_px if target else None
                 self.aim.beam.add(tracker.view.pixels, tracker.view.time_s, self.aim.fixed_px, satellite_px)
-        if isinstance(steering.routine, Calibration):
-            steering.routine.resize()
         if steering.finished:
             finished, steering.finished = steering.finished, None
             self._store(finished)
 
+    def _learn(self, tracker: Tracker) -> None:
+        controller, calibration, sighting = self.controller, self._calibration, self.controller.sighting
+        if calibration and controller.response and self.estimate.measurement:
+            if calibration.learn(controller.response, self.timeline.now_s):
+                controller.forget_target()
+        elif fault := controller.learn(self._is_guiding, self._expected, self.settings.mount.axes == "radec"):
+            self.steering.handle(Event.DISARM, fault)
+        stars = tracker.full_frame.field
+        if sighting and sighting.scale and sighting.look and stars.is_sure and stars.seen_drift_px_s:
+            self.point_ahead.compare_with_stars(sighting.look, sighting.scale.to_sky(stars.seen_drift_px_s))
+
     def _store(self, calibration: Calibration) -> None:
+        self.calibration, model = calibration.finish(self.controller.response), self.offsets.model
+        self.controller.forget_target()
+        self.offsets.remodel(self._expected)
         if self.tracker:
-            # Its filters have taken our steps for the target's own.
+            # Its filters have taken our first steps for the target's own.
             self.tracker.restart()
-            self.controller.forget_frame()
             if calibration.chose_its_spot:
                 self.tracker.choice.picked = None
-        response = calibration.result()
-        if isinstance(response, str):
-            self.calibration = {"state": "failed", "cause": response}
+        if self.calibration["state"] != "done":
             return
-        optics = self.aim.recalibrated(self.settings.optics, response.scale)
-        timing = {"delay_s": round(response.delay_s, 4), "lag_s": round(response.lag_s, 4)}
+        timing = {"delay_s": round(model.delay_s, 4), "lag_s": round(model.lag_s, 4)}
         try:
-            self.configure({"optics": optics, "mount": timing})
+            self.configure({"optics": self.aim.recalibrated(self.settings.optics, calibration.scale), "mount": timing})
         except Refusal as refusal:
             self.calibration = {"state": "failed", "cause": f"the result is not plausible: {refusal}"}
             return
-        self.controller.response = ResponseEstimate(trusted=True)
-        self.calibration = {"state": "done", **response.summary()}
+        self.calibration |= timing | {"play_arcsec": named_pair(model.play_arcsec)}
+        self.offsets.remodel(model)
+        self.controller.trust.proven = self.controller.trust.timing_known = True
 
     def forget_target(self) -> None:
         if self.tracker:
@@ -311,7 +333,7 @@ class Pipeline:
             self.tracker.choice = Choice()
         if self.estimate.state is not State.NO_FRAMES:
             self.estimate = Estimate(State.SEARCHING, NO_TARGET)
-        self.controller.forget_frame()
+        self.controller.forget_target()
 
     def reconfigure(self, changes: Json) -> None:
         """From outside, which may not change what has been opened."""
@@ -320,20 +342,21 @@ class Pipeline:
 
     def configure(self, changes: Json) -> None:
         before, settings = self.settings, merged(self.settings, changes)
-        self.settings = self.station.settings = settings
+        self.settings, self.station.silence_s = settings, settings.station.silence_s
         if (settings.site, settings.orbits, settings.mount.axes) != (before.site, before.orbits, before.mount.axes):
             self.passes.forget_orbit()
         if self.tracker:
             self.tracker.settings = settings
         if settings.mount != before.mount:
-            self.offsets.remodel(MountModel(settings.mount.delay_s, settings.mount.lag_s))
-            self.controller.rebase()
-        if settings.optics != before.optics:
-            self.controller.forget_frame()
+            self._expected = MountModel(settings.mount.delay_s, settings.mount.lag_s)
+            self.offsets.remodel(self._expected._replace(play_arcsec=self.offsets.model.play_arcsec))
+        self.controller.ready &= settings.optics == before.optics
         if settings.optics.arcsec_per_px != before.optics.arcsec_per_px:
-            self.controller.response = ResponseEstimate(trusted=not self._mount_follows)
+            self.controller.trust, self.point_ahead = Trust(self.offsets), PointAhead()
+        if (settings.mount, settings.optics.arcsec_per_px) != (before.mount, before.optics.arcsec_per_px):
+            self.controller.forget_target()
         if (missing := missing_calibration(settings.optics)) and self.steering.mode not in (Mode.WATCH, Mode.CALIBRATE):
-            self.steering.disarm(missing)
+            self.steering.handle(Event.DISARM, missing)
 
     def pointing_deg(self, look: Look | None, now_s: float) -> tuple[float, float] | None:
         """Azimuth and elevation: the prediction's, which is exact for any time, else the station's."""

@@ -1,40 +1,66 @@
 """What follows from a report of the station."""
 
-from slr_tracker.messages import InhibitReason, Mode, Reason
+from typing import Any
+
+from slr_tracker.guidance.phases import Event, Phase
+from slr_tracker.messages import InhibitReason, Reason
 from slr_tracker.session.pipeline import Pipeline
-from slr_tracker.wire.report import Report
+from slr_tracker.wire.report import Report, read_report
 
 _PADDLE = InhibitReason(Reason.PADDLE, "the operator has moved the paddle; resume, or keep the move as trim")
 _NOT_FOLLOWING = InhibitReason(Reason.NOT_FOLLOWING, "the offset that the station reports is not the one commanded")
 _ECHOES = InhibitReason(Reason.ECHOES, "the scan has stopped where echoes came; resume to guide")
+_SAME_ARCSEC = 0.2
 
 
-def hear(pipeline: Pipeline, report: Report) -> None:
-    station, steering, passes = pipeline.station, pipeline.steering, pipeline.passes
-    time_s = pipeline.timeline.seconds(report.time_ns)
-    if not station.is_fresh(time_s, pipeline.timeline.now_s):
+def hear(pipeline: Pipeline, said: Any) -> None:
+    station, (report, problems) = pipeline.station, read_report(said)
+    station.problem = "; ".join(problems.values()) or station.problem
+    if report and station.is_fresh(time_s := pipeline.timeline.seconds(report.time_ns), pipeline.timeline.now_s):
+        _follow(pipeline, report, time_s)
+    elif report and report.inhibit:
         # Too old or too early to say that all is well, but never too old to say stop.
-        station.inhibited |= bool(report.inhibit)
-        return
-    was_tracking, slewed, news = station.tracking, station.has_slewed(report, time_s), station.is_news(report)
-    paddle_moved = station.has_paddle_moved(report)
-    station.hear(report, time_s)
+        station.inhibited = True
+    if not report or problems.keys() & {"inhibit", "tracking"}:
+        station.unreadable = station.problem
+        if isinstance(said, dict) and said.get("inhibit") not in (None, False):
+            station.inhibited = True
+
+
+def _follow(pipeline: Pipeline, report: Report, time_s: float) -> None:
+    station, steering, passes, offsets = pipeline.station, pipeline.steering, pipeline.passes, pipeline.offsets
+    was_tracking, slewed, paddle_moved = (
+        station.tracking,
+        station.has_slewed(report, time_s),
+        station.has_paddle_moved(report),
+    )
+    if station.manual_arcsec is None and report.manual_arcsec:
+        # The first word on the paddle tells where it is, and not that it has moved.
+        pipeline.controller.forget_target()
     if report.target_id is not None and not passes.is_on(report.target_id):
         pipeline.begin_pass(report.target_id)
-    elif slewed or (was_tracking and not station.tracking):
+    elif slewed or (was_tracking and report.tracking is False):
         pipeline.begin_pass(passes.target_id)
-    elif station.tracking and not was_tracking:
+    elif report.tracking and not was_tracking:
         pipeline.forget_target()
         passes.arrive(pipeline.now_ns)
-    if news:
-        pipeline.controller.rebase()
+    station.hear(report, time_s, passes.look(report.time_ns))
     if paddle_moved:
-        steering.hold(_PADDLE)
-    if station.returns and steering.mode is Mode.SCAN:
-        steering.hold(_ECHOES)
-        steering.go_to(pipeline.offsets.mean_arcsec(time_s))
-    at_rest = time_s - steering.steered_s > pipeline.offsets.settling_s + 0.5
-    if station.update_following_error(report, time_s, at_rest) and steering.mode is not Mode.WATCH:
-        steering.disarm(_NOT_FOLLOWING)
-    if report.applied_arcsec is not None:
-        pipeline.know_offset()
+        steering.handle(Event.PAUSE, _PADDLE)
+    if station.returns and steering.phase is Phase.SCANNING:
+        steering.handle(Event.PAUSE, _ECHOES)
+        steering.go_to(offsets.motor_arcsec(time_s))
+    if (applied := report.applied_arcsec) is None:
+        return
+    if (
+        time_s - steering.steered_s > offsets.model.settling_s + 0.5
+        and abs(applied - offsets.sent_arcsec) > _SAME_ARCSEC
+    ):
+        # Steering starts again from where the mount is, so that it does not jump.
+        pipeline.assume_offset(applied)
+    pipeline.know_offset()
+    if (
+        not pipeline.controller.trust.note_following(applied, report.setpoint, time_s)
+        and steering.phase is not Phase.DISARMED
+    ):
+        steering.handle(Event.DISARM, _NOT_FOLLOWING)

@@ -23,8 +23,9 @@ class SavedState(BaseModel):
     biases: dict[str, Bias] = {}
 
     def aged(self, now_ns: int) -> Self:
-        """Without the offset, unless that can still be true."""
-        fresh = self.offset_arcsec == (0, 0) or 0 <= now_ns - self.saved_ns < _TRUSTED_NS
-        return (
-            self if fresh and not (self.running and self.ramping) else self.model_copy(update={"offset_arcsec": None})
+        """With only what can still be true."""
+        fresh = 0 <= now_ns - self.saved_ns < _TRUSTED_NS
+        known = (fresh or self.offset_arcsec == (0, 0)) and not (self.running and self.ramping)
+        return self.model_copy(
+            update=({} if known else {"offset_arcsec": None}) | ({} if fresh else {"target_id": None})
         )

@@ -16,7 +16,8 @@ from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.orbits.catalogue import Catalogue
 from slr_tracker.guidance.passes import EarthRotation, Passes
-from slr_tracker.guidance.response import ResponseEstimate
+from slr_tracker.guidance.phases import Event
+from slr_tracker.guidance.steering import HELD
 from slr_tracker.messages import Frame, Json, Mode, utc_ns
 from slr_tracker.session import loading, orbit_files, status
 from slr_tracker.session.commands import COMMANDS
@@ -27,7 +28,6 @@ from slr_tracker.session.saved_state import SavedState
 from slr_tracker.sources.header import FrameHeader
 from slr_tracker.wire.message import Message
 from slr_tracker.wire.packing import pack, unpack
-from slr_tracker.wire.report import Report
 from slr_tracker.wire.values import checked
 
 log = logging.getLogger(__name__)
@@ -110,9 +110,12 @@ class Session:
         if entry.name in ("frame", "tick", "stop"):
             return self.answer(entry, clock_ns)
         pipeline = self.pipeline
+        if entry.name == "clock":
+            pipeline.timeline.absorb(int(entry.body["step_ns"]))
+            return None
         pipeline.advance(entry.now_ns)
         if entry.name == "report":
-            hear(pipeline, checked(Report, entry.body, "report"))
+            hear(pipeline, entry.body)
         elif entry.name == "config":
             pipeline.reconfigure(checked(dict, entry.body))
         elif entry.name == "orbits":
@@ -158,17 +161,17 @@ class Session:
             )
         )
         if last.mode is not Mode.WATCH:
-            self.pipeline.steering.arm()
-            self.pipeline.controller.response = ResponseEstimate(trusted=True)
+            self.pipeline.steering.handle(Event.ARM)
+            self.pipeline.controller.trust.proven = True
         if last.mode not in (Mode.WATCH, Mode.GUIDE):
-            self.pipeline.steering.hold()
+            self.pipeline.steering.handle(Event.HOLD, HELD)
 
     def overrule(self, offset_arcsec: complex) -> None:
         """For a replay: the frames show a mount that obeyed this, and not our newest message."""
         self.pipeline.offsets.overrule(self.pipeline.timeline.now_s, offset_arcsec)
 
     def save(self, now_ns: int, running: bool) -> SavedState:
-        passes, offset = self.pipeline.passes, self.pipeline.offsets.commanded_arcsec
+        passes, offset = self.pipeline.passes, self.pipeline.offsets.sent_arcsec
         return SavedState(
             saved_ns=now_ns,
             running=running,

@@ -10,6 +10,7 @@ from slr_tracker.wire.values import named_pair
 
 def describe(pipeline: Pipeline, now_ns: int) -> Json:
     passes, tracker, aim = pipeline.passes, pipeline.tracker, pipeline.aim
+    offsets, known = pipeline.offsets, pipeline.steering.offset_known
     look, prediction, camera = passes.look(now_ns), None, None
     if look and passes.ephemeris:
         prediction = {
@@ -37,6 +38,17 @@ def describe(pipeline: Pipeline, now_ns: int) -> Json:
         "camera": camera,
         "beam": beam if pipeline.settings.optics.aim == "beam" else None,
         "prediction": prediction,
+        "report_problem": pipeline.station.problem,
+        "mount": {
+            "wanted_arcsec": named_pair(pipeline.steering.wanted_arcsec),
+            "sent_arcsec": named_pair(offsets.sent_arcsec if known else None),
+            "held_arcsec": named_pair(offsets.tube_arcsec(pipeline.timeline.now_s) if known else None),
+            "delay_s": round(offsets.model.delay_s, 4),
+            "lag_s": round(offsets.model.lag_s, 4),
+            "play_arcsec": named_pair(offsets.model.play_arcsec),
+            "proven": pipeline.controller.trust.proven,
+            "flipped": pipeline.controller.trust.flipped,
+        },
         "prediction_problem": passes.problem,
         "calibration": pipeline.calibration and dict(pipeline.calibration),
     }

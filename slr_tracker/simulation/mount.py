@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slr_tracker.guidance.optics import Scale
+
 _TICK_S = 0.0025
 Disturbance = Callable[[float], complex]
 """The offset, axis1 + i axis2 in arcseconds, that would keep the satellite on the aim point at a time in seconds."""
@@ -19,29 +21,58 @@ class Drive:
     lag_s: float = 0.05
     backlash_arcsec: float = 0.0
     fastest_arcsec_s: float = math.inf
+    jitter_s: float = 0.0
+    """Each order is late by up to this much more or less."""
+    resonance_hz: float = 5.0
+    ringing: float = 0.0
+    """The share of the tube's motion that is in that lightly damped mode."""
+
+
+def random_drive(rng: np.random.Generator) -> Drive:
+    """A third have backlash, and a third a top speed."""
+    backlash, fastest = (
+        rng.uniform(0, 10) * (rng.random() < 0.3),
+        rng.uniform(20, 200) if rng.random() < 0.3 else math.inf,
+    )
+    delay_s, lag_s, jitter_s, resonance_hz, ringing = rng.uniform(
+        (0.03, 0.02, 0, 3, 0), (0.15, 0.12, 0.01, 8, 0.25)
+    ).tolist()
+    return Drive(delay_s, lag_s, backlash, fastest, jitter_s, resonance_hz, ringing)
 
 
 class SimulatedMount:
-    def __init__(self, drive: Drive, offset_arcsec: complex = 0j) -> None:
-        self._drive, self._orders = drive, deque[tuple[float, complex]]()
-        self.goal_arcsec = self._motor_arcsec = offset_arcsec
-        self._positions_arcsec = [offset_arcsec]
+    def __init__(self, drive: Drive, offset_arcsec: complex = 0j, rng: np.random.Generator | None = None) -> None:
+        self._drive, self._orders, self._rng = drive, deque[tuple[float, complex]](), rng or np.random.default_rng(0)
+        self.goal_arcsec = self._motor_arcsec = self._gear_arcsec = self._mode_arcsec = offset_arcsec
+        self._positions_arcsec, self._mode_arcsec_s, self._gain = [offset_arcsec], 0j, Scale(1, 1j)
 
     def order(self, time_s: float, offset_arcsec: complex) -> None:
-        self._orders.append((time_s + self._drive.delay_s, offset_arcsec))
+        self._orders.append(
+            (time_s + self._drive.delay_s + self._drive.jitter_s * self._rng.uniform(-1, 1), offset_arcsec)
+        )
+
+    def spoil(self, gain: Scale) -> None:
+        """From now on, each axis moves the tube like this."""
+        self._gain = gain
 
     def position_arcsec(self, time_s: float) -> complex:
-        """Asking for a time makes it the past: later orders cannot change it."""
-        drive, positions = self._drive, self._positions_arcsec
-        tick = max(round(time_s / _TICK_S), 0)
+        """The mount runs on to that time, which later orders then cannot change."""
+        drive, positions, tick = self._drive, self._positions_arcsec, max(round(time_s / _TICK_S), 0)
+        pull, turn_rad_s = -math.expm1(-_TICK_S / max(drive.lag_s, 1e-6)), 2 * math.pi * drive.resonance_hz
         while len(positions) <= tick:
             while self._orders and self._orders[0][0] <= (len(positions) - 0.5) * _TICK_S:
                 self.goal_arcsec = self._orders.popleft()[1]
-            step = (self.goal_arcsec - self._motor_arcsec) * -math.expm1(-_TICK_S / max(drive.lag_s, 1e-6))
-            self._motor_arcsec += _clipped(step, drive.fastest_arcsec_s * _TICK_S)
-            positions.append(
-                self._motor_arcsec + _clipped(positions[-1] - self._motor_arcsec, drive.backlash_arcsec / 2)
+            self._motor_arcsec += _clipped(
+                (self.goal_arcsec - self._motor_arcsec) * pull, drive.fastest_arcsec_s * _TICK_S
             )
+            gear = self._motor_arcsec + _clipped(self._gear_arcsec - self._motor_arcsec, drive.backlash_arcsec / 2)
+            self._mode_arcsec_s += (
+                _TICK_S * turn_rad_s * (turn_rad_s * (gear - self._mode_arcsec) - 0.3 * self._mode_arcsec_s)
+            )
+            self._mode_arcsec += _TICK_S * self._mode_arcsec_s
+            moved = (1 - drive.ringing) * (gear - self._gear_arcsec) + drive.ringing * _TICK_S * self._mode_arcsec_s
+            self._gear_arcsec = gear
+            positions.append(positions[-1] + self._gain.to_sky(moved))
         return positions[tick]
 
 

@@ -12,7 +12,7 @@ from slr_tracker.detection.imaging.tiles import cut, shrinking, window_around
 from slr_tracker.detection.imaging.whiten import spread
 from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.spot import centroid, glare, local_sky
-from slr_tracker.tracking.track import UNVOUCHED, Explanation
+from slr_tracker.tracking.track import ON_SKY, UNVOUCHED, Explanation
 from slr_tracker.wire.packing import Array, Given
 
 SLOPE, OFFSET, RANGE = 1.7, -1.1, (-7.0, 5.0)
@@ -51,18 +51,26 @@ class Appearances:
         self._stacks[int(track["id"])] = mean + share * (tile - mean), (1 - share) ** 2 * min(variance, 1) + share**2
 
     def update(
-        self, tracks: np.ndarray, image: np.ndarray, corner_px: complex, sources: np.ndarray, target_id: int
+        self,
+        tracks: np.ndarray,
+        image: np.ndarray,
+        bare: np.ndarray,
+        corner_px: complex,
+        sources: np.ndarray,
+        target_id: int,
     ) -> None:
         """Classify what may be the satellite and is due; with time to spare, also a star, for the listing.
 
-        `image` has its scenery, without which the tip of the beam would look like a spot.
+        `image` has its scenery, without which the tip of the beam would look like a spot. Only a target that
+        has come from elsewhere is shown `bare` of it, since we steer that to the tip.
         """
+        brought = (tracks["id"] == target_id) & (tracks["moved"] >= ON_SKY)
         clear = (tracks["seen_s"] == tracks["time_s"]) & (tracks["frames"] > 1)
         slow = (tracks["explanations"][:, Explanation.SATELLITE] > -4) | (tracks["id"] == target_id)
         _leave_out_dazzled(tracks, clear, slow, sources)
         faint = np.flatnonzero(clear & slow & (tracks["snr"] < _AMPLE_SNR))
         for n in faint[np.argsort(-tracks["odds"][faint], kind="stable")[:_MOST_STACKED]].tolist():
-            self.stack(tracks[n], image, corner_px)
+            self.stack(tracks[n], bare if brought[n] else image, corner_px)
         alive = set(tracks["id"].tolist())
         self._stacks = {key: stack for key, stack in self._stacks.items() if key in alive}
 
@@ -79,7 +87,7 @@ class Appearances:
         chosen = [n for n in due.tolist() if self._stacked_snr(tracks[n]) > _UNREADABLE_SNR][:_MOST_CLASSIFIED]
         if len(chosen) < 2 and len(others := np.flatnonzero(clear & new & ~slow & (tracks["snr"] > 7))):
             chosen.append(others[tracks["snr"][others].argmax()])
-        tiles = [self._tile(tracks[n], image, corner_px) for n in chosen]
+        tiles = [self._tile(tracks[n], bare if brought[n] else image, corner_px) for n in chosen]
         classified = classify(self._network, tiles, tracks["width_px"][chosen].tolist())
         for n, tile, found in zip(chosen, tiles, classified, strict=True):
             track = tracks[n]

@@ -143,8 +143,7 @@ class FullFrameDetector:
             target["mount_px"], target["stars_px"] = view.mount_px - self.field.jumps_px, now.stars_px
         sources = table.footprints(now)
         resting = len(target) and target["visible"][0]
-        needed = not resting or table.tracks["faint"].any()
-        bare = self.sensor.scenery.remove(image, self.window) if needed else image
+        bare = self.sensor.scenery.remove(image, self.window)
         advance(table.tracks, image, bare, corner_px, now, sources)
         remember(table.tracks, now)
         spared = None
@@ -163,7 +162,7 @@ class FullFrameDetector:
             halved = octaves[1] if bare is image else filter_octaves(binned(bare), 1)[0]
             self.faint.take_up(self.faint.add(image, halved, now, sources), table, self._appearances)
         explain(table.tracks, now)
-        self._appearances.update(table.tracks, image, corner_px, sources, target_id)
+        self._appearances.update(table.tracks, image, bare, corner_px, sources, target_id)
         explain(table.tracks, now)
         table.prune(now, coast_s, target_id)
         self._learn_width(image, corner_px)

@@ -76,6 +76,8 @@ class Message:
     last seen."""
     aim_px: Pixel | None = None
     """The aim point, with trim, nudges and point-ahead. Without `optics.aim_px` it is the middle of the frame."""
+    point_ahead_arcsec: Offset | None = None
+    """How far the beam leads the spot in that aim point. `null` if there is no point-ahead in it."""
     error_px: Pixel | None = None
     """`target` minus `aim_px`, armed or not."""
     offset_arcsec: Offset | None = None
@@ -86,8 +88,8 @@ class Message:
     `axis2`). The time bias is minus the along-track angle over the angular rate: positive if the satellite is late. It
     includes the mount's own error. `null` without a prediction."""
     limited: str | None = None
-    """What held the offset back: `total`, `rate`, `unproven` (the picture has not yet been seen to follow, or the spot
-    to be on the sky) or `null`."""
+    """What held the offset back: `total`, `rate`, `unproven` (the mount is being probed, to see that the picture
+    follows) or `null`. With any but `null`, the beam may not be on the satellite yet."""
 
     def as_dict(self) -> Json:
         return adapter(Message).dump_python(self, mode="json")

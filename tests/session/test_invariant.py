@@ -77,7 +77,7 @@ def test_no_valid_message_is_unsafe(steps):
 
     def check(frame=None):
         held, limits, now_ns = (
-            pipeline.offsets.commanded_arcsec,
+            pipeline.offsets.sent_arcsec,
             pipeline.settings.guidance,
             loop.now_ns + clock_step_ns,
         )
