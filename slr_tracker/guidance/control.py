@@ -192,11 +192,11 @@ class Controller:
 
     def learn(self, guiding: bool, expected: MountModel, may_flip: bool) -> InhibitReason | None:
         """Too slow for the path to the mount. Returns a reason to disarm, if there is one."""
-        response, trust, fault = self.response, self.trust, None
+        response, trust, fault, gain = self.response, self.trust, None, None
         if not (response and self.sighting and self._estimate.measurement):
             return None
         if self.probe and self.probe.steps.count:
-            self.probe.note(response.weigh_gain())
+            self.probe.note(gain := response.settled_gain())
         if self.probe and self.probe.steps.count and self._estimate.on_sky and not trust.proven:
             was_flipped, fault = trust.flipped, trust.review(response, self.probe, expected, may_flip)
             if fault:
@@ -210,5 +210,5 @@ class Controller:
             if trust.has_doubt(response):
                 trust.proven, self.ready = False, False
                 response.forget(self.sighting.time_s)
-        response.learn_disturbance()
+        response.learn_disturbance(gain.matrix if gain and not trust.proven else None)
         return None

@@ -51,6 +51,8 @@ class Probe:
     _waits_s: list[float]
     answered: list[bool]
     """As far as the frames show."""
+    adopted: int = 0
+    """The count of steps when another mount was taken for the true one. Fresh steps must bear it out."""
     reviewed: int = 0
     """The count of steps when all sound mounts were last tried."""
 

@@ -85,13 +85,13 @@ class ResponseEstimate:
             self.forecast = self.forecast.after(self._samples(self._rows[-1:]))
 
     def tube_arcsec(self, time_s: float) -> complex:
-        """In the first frame since that time."""
-        return complex(self._rows[min(int(self.times_s.searchsorted(time_s)), len(self) - 1), _TUBE])
+        """In the last frame up to that time."""
+        return complex(self._rows[max(int(self.times_s.searchsorted(time_s, "right")) - 1, 0), _TUBE])
 
-    def learn_disturbance(self) -> None:
+    def learn_disturbance(self, gain: Scale | None = None) -> None:
         """Not from the newest frames, or a mount that has just failed would pass for a rising wind."""
         settled = self._rows[: max(len(self) - _NEWEST_SAMPLES, _FIRST_SAMPLES)]
-        for fit, samples in zip(self._fits, self._samples(settled), strict=True):
+        for fit, samples in zip(self._fits, self._samples(settled, gain), strict=True):
             fit.improve(samples[samples[:, 1] >= 0])
         self._filter_again()
 
@@ -129,12 +129,18 @@ class ResponseEstimate:
             found.append(best._replace(price=mount_trials.prior_price(best.model, expected)))
         return min(found, key=cost)
 
-    def weigh_gain(self, spread: float = 1.0, frames: int | None = None, on: Trial | None = None) -> Gain:
+    def weigh_gain(self, spread: float = 1.0, frames: int | None = None) -> Gain:
         """`spread` is the prior's. With `frames`, it is the gain since so many frames ago."""
-        rows = (
-            self._rows_on(on) if on else self._rows if frames is None else self._rows[-frames - _RECENT_SAMPLES // 2 :]
-        )
+        rows = self._rows if frames is None else self._rows[-frames - _RECENT_SAMPLES // 2 :]
         return self._regress(rows, spread, max(len(rows) - (frames or len(rows)), 0), kalman.JUMP_SIGMAS)
+
+    def settled_gain(self, on: Trial | None = None) -> Gain:
+        """From where the picture comes to rest after each move, so that a wrong delay cannot shrink it."""
+        trial = on or Trial(self._offsets.model, self._slack)
+        rows, (delay_s, lag_s, *_) = self._rows_on(trial), trial.model
+        early, late = (self._rows_on(trial.but(0, delay_s=delay_s * s, lag_s=lag_s * s))[:, _TUBE] for s in (0.6, 1.5))
+        rows[:, _VARIANCE] += np.abs(early - late) ** 2 / 4 * (rows[:, _VARIANCE].real >= 0)
+        return self._regress(rows, 1.0, 0, kalman.NO_JUMPS)
 
     def refitted_cost(self, trial: Trial | None = None, gain: Scale = SOUND) -> float:
         """With the disturbance that suits that mount and gain best, so that two of them are compared fairly."""

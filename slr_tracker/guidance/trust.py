@@ -84,21 +84,28 @@ class Trust:
     ) -> InhibitReason | None:
         """What a probe has shown so far. It sets `proven`, or `flipped`, or returns why the steering must stop."""
         # Only a step back shows the play.
-        gain, has_reversed = response.weigh_gain(), probe.steps.count > (2 if self.timing_known else 4)
+        gain, has_reversed = response.settled_gain(), probe.steps.count > (2 if self.timing_known else 4)
         if not _agrees(gain, SOUND) and probe.steps.count > max(probe.reviewed, 2):
             probe.reviewed = probe.steps.count
-            best = response.search_mount(expected, self.most_play_arcsec, timing_too=not self.timing_known)
-            best_cost, sound_cost = response.refitted_cost(best), response.refitted_cost()
-            free_cost = response.refitted_cost(gain=gain.matrix) + sum(math.log(1 + 1 / s**2) for s in gain.sigmas)
-            odds, on_best = min(best_cost, sound_cost) - free_cost, response.weigh_gain(on=best)
-            if best_cost < min(free_cost, sound_cost - _OTHER_MOUNT) and _agrees(on_best, SOUND) and has_reversed:
+            best = response.search_mount(expected, self.most_play_arcsec, not self.timing_known)
+            best_cost, sound_cost, on_best = (
+                response.refitted_cost(best),
+                response.refitted_cost(),
+                response.settled_gain(best),
+            )
+            free = response.search_mount(expected, self.most_play_arcsec, False, spread=1.0)
+            gain = response.settled_gain(free)
+            free_cost = response.refitted_cost(free, gain.matrix) + sum(math.log(1 + 1 / s**2) for s in gain.sigmas)
+            is_unsound = min(best_cost, sound_cost) - free_cost > -math.log(FALSE_STOP_CHANCE)
+            if best_cost < min(free_cost, sound_cost - _OTHER_MOUNT) and _agrees(on_best, SOUND):
                 response.adopt(best)
-                gain = on_best
-            elif odds > -math.log(FALSE_STOP_CHANCE) and may_flip and _agrees(gain, _FLIPPED):
+                probe.adopted = probe.steps.count
+            elif is_unsound and may_flip and _agrees(gain, _FLIPPED):
                 self.flipped = not self.flipped
-            elif odds > -math.log(FALSE_STOP_CHANCE) and probe.is_beyond(self.most_play_arcsec):
-                return _fault(gain, may_flip)
-        self.proven = has_reversed and _agrees(gain, SOUND)
+            elif is_unsound and probe.is_beyond(self.most_play_arcsec):
+                return _fault(gain, probe.steps.count, may_flip)
+            return None
+        self.proven = has_reversed and probe.steps.count > probe.adopted + 1 and _agrees(gain, SOUND)
         return None
 
 
@@ -108,10 +115,10 @@ def _agrees(gain: Gain, other: Scale) -> bool:
     )
 
 
-def _fault(gain: Gain, may_flip: bool) -> InhibitReason | None:
-    """None while it could still be usable."""
+def _fault(gain: Gain, steps: int, may_flip: bool) -> InhibitReason | None:
+    """None while it could still be usable. A shake that has not yet been learnt can mimic part of a few steps."""
     for usable in (SOUND, _FLIPPED) if may_flip else (SOUND,):
-        if all(apart - 2 * sigma < _USABLE for apart, sigma in gain.distances(usable)):
+        if all(apart - 2 * sigma - 1.5 / steps < _USABLE for apart, sigma in gain.distances(usable)):
             return None
     for axis, (size, sigma) in enumerate(gain.distances(Scale(0j, 0j)), 1):
         if size < 0.25 + sigma:
