@@ -1,5 +1,7 @@
-/* Apply slr-tracker's corrections to your own mount: cc mount.c -o mount -lzmq -lcjson && ./mount [ADDRESS] */
+/* Apply slr-tracker's corrections to your own mount: cc mount.c -o mount -lzmq -lcjson && ./mount [ADDRESS [TARGET]] */
 #include <cjson/cJSON.h>
+#include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -21,6 +23,15 @@ static int is_ahead(const char *utc) {
     return utc && strcmp(utc, text) > 0;
 }
 
+/* LAGEOS-1 and lageos1 are one target, as are 08820 and 8820. */
+static int is_same_target(const char *one, const char *other) {
+    for (one += strspn(one, "0"), other += strspn(other, "0");; one++, other++) {
+        one += strspn(one, " -_.");
+        other += strspn(other, " -_.");
+        if (!*one || tolower((unsigned char)*one) != tolower((unsigned char)*other)) return !*one && !*other;
+    }
+}
+
 int main(int argc, char **argv) {
     int yes = 1;
     void *socket = zmq_socket(zmq_ctx_new(), ZMQ_SUB);
@@ -30,18 +41,26 @@ int main(int argc, char **argv) {
         perror("connect");
         return 1;
     }
+    double last_pass = NAN;
     zmq_msg_t part;
     zmq_msg_init(&part);
     while (zmq_msg_recv(&part, socket, 0) >= 0) {
         cJSON *message = cJSON_ParseWithLength(zmq_msg_data(&part), zmq_msg_size(&part));
         cJSON *offset = cJSON_GetObjectItem(message, "offset_arcsec");
         cJSON *axis1 = cJSON_GetObjectItem(offset, "axis1"), *axis2 = cJSON_GetObjectItem(offset, "axis2");
-        /* Otherwise, and on silence, the mount keeps the offset that it has. */
+        const char *target = cJSON_GetStringValue(cJSON_GetObjectItem(message, "target_id"));
+        double pass = cJSON_GetNumberValue(cJSON_GetObjectItem(message, "pass_id"));
         if (cJSON_GetNumberValue(cJSON_GetObjectItem(message, "schema")) == 1
-            && cJSON_IsTrue(cJSON_GetObjectItem(message, "valid"))
-            && is_ahead(cJSON_GetStringValue(cJSON_GetObjectItem(message, "expires")))
-            && cJSON_IsNumber(axis1) && cJSON_IsNumber(axis2))
-            set_total_offset(axis1->valuedouble, axis2->valuedouble);
+            && (argc < 3 || !target || is_same_target(target, argv[2]))) {
+            if (cJSON_IsTrue(cJSON_GetObjectItem(message, "valid"))
+                && is_ahead(cJSON_GetStringValue(cJSON_GetObjectItem(message, "expires")))
+                && cJSON_IsNumber(axis1) && cJSON_IsNumber(axis2))
+                set_total_offset(axis1->valuedouble, axis2->valuedouble);
+            else if (islessgreater(pass, last_pass))
+                set_total_offset(0, 0);
+            /* Otherwise, and on silence, the mount keeps the offset that it has. */
+            last_pass = isnan(pass) ? last_pass : pass;
+        }
         cJSON_Delete(message);
     }
     return 0;

@@ -1,4 +1,4 @@
-"""Apply slr-tracker's corrections to your own mount: python mount.py [ADDRESS]"""
+"""Apply slr-tracker's corrections to your own mount: python mount.py [ADDRESS [TARGET]]"""
 
 import sys
 
@@ -10,7 +10,7 @@ def set_total_offset(axis1_arcsec: float, axis2_arcsec: float) -> None:
     print(f"{axis1_arcsec:.3f} {axis2_arcsec:.3f}", flush=True)
 
 
-# Only valid, unexpired messages come out of this. In between, the mount keeps the offset that it has.
-with Corrections(*sys.argv[1:2]) as corrections:
+# This gives valid, unexpired messages, and a zero for each new pass. In between, the mount keeps what it has.
+with Corrections(*sys.argv[1:3]) as corrections:
     for message in corrections:
         set_total_offset(message["offset_arcsec"]["axis1"], message["offset_arcsec"]["axis2"])

@@ -1,5 +1,6 @@
 """For a station's own software: the corrections that the mount should apply, and no others."""
 
+import copy
 import json
 import math
 import time
@@ -13,9 +14,14 @@ from slr_tracker.errors import Refusal
 from slr_tracker.messages import parse_time, target_key
 from slr_tracker.wire.curve import Keys
 
+_DROP = {
+    "offset_arcsec": {"axis1": 0.0, "axis2": 0.0},
+    "along_track": {"along_arcsec": 0.0, "cross_arcsec": 0.0, "time_bias_ms": 0.0},
+}
+
 
 class Corrections:
-    """Iterating gives each message that is valid, unexpired and the newest. In between, the mount keeps what it has."""
+    """Iterating gives each message whose offset the mount should take. In between, it keeps what it has."""
 
     def __init__(
         self,
@@ -28,6 +34,7 @@ class Corrections:
         if (secret_key is None) != (daemon_key is None):
             raise Refusal("secret_key and daemon_key go together")
         self.target_id, keys = target_id, Keys.load(secret_key, [daemon_key])
+        self._pass_id: object = None
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
         for option, value in {zmq.CONFLATE: 1, zmq.LINGER: 0, zmq.MAXMSGSIZE: 1_000_000}.items():
             self._socket.set(option, value)
@@ -49,20 +56,33 @@ class Corrections:
     def applies(self, message: dict[str, Any]) -> bool:
         """Whether the mount should take this message's offset now."""
         try:
-            theirs, offset = message["target_id"], message["offset_arcsec"]
+            offset = message["offset_arcsec"]
             return (
                 message["valid"] is True
                 and parse_time(message["expires"]) > time.time_ns()
                 and math.isfinite(offset["axis1"] + offset["axis2"])
-                and not (self.target_id and theirs and target_key(theirs) != target_key(self.target_id))
+                and self._is_ours(message)
             )
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
             return False
 
+    def order(self, message: dict[str, Any]) -> dict[str, Any] | None:
+        """Give it every message. Returns that one if it applies, one with zero offsets if it begins a pass, or None."""
+        if not self._is_ours(message):
+            return None
+        before, self._pass_id = self._pass_id, message.get("pass_id", self._pass_id)
+        if self.applies(message):
+            return message
+        return message | copy.deepcopy(_DROP) if before not in (None, self._pass_id) else None
+
+    def _is_ours(self, message: dict[str, Any]) -> bool:
+        theirs = message.get("target_id")
+        return not (self.target_id and theirs and target_key(str(theirs)) != target_key(self.target_id))
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         while True:
-            if (message := self.receive(1.0)) and self.applies(message):
-                yield message
+            if (message := self.receive(1.0)) and (order := self.order(message)):
+                yield order
 
     def close(self) -> None:
         self._socket.close()

@@ -19,19 +19,29 @@ def init(
     at: Annotated[str | None, typer.Option(help="Where it is: an address, a folder, a server or a stream.")] = None,
     mount: Annotated[str, typer.Option(help="pwi4, indi, or own for your own software.")] = "own",
     mount_at: Annotated[str | None, typer.Option(help="Its server, if not on this computer.")] = None,
+    site: Annotated[
+        str | None, typer.Option(help="LATITUDE,LONGITUDE,HEIGHT in degrees north, degrees east and metres.")
+    ] = None,
+    point_ahead: Annotated[bool, typer.Option(help="Off if the transmit optics lead the beam already.")] = True,
 ) -> None:
     """Write a first configuration, with comments, for a camera and a mount."""
     from slr_tracker.config.first import first_configuration
     from slr_tracker.config.plugins import check_kind
 
     check_kind(camera, "--camera")
-    text = first_configuration(camera, at, mount, mount_at)
+    if point_ahead and site is None and sys.stdin and sys.stdin.isatty():
+        print("The beam must lead the satellite by up to 10 arcseconds. To work that out, the daemon needs the site.")
+        site = typer.prompt("Latitude, longitude (east) and height in metres; or 'off' if your optics lead the beam")
+        site, point_ahead = (None, False) if site.strip().lower() == "off" else (site, True)
+    text = first_configuration(camera, at, mount, mount_at, site, point_ahead)
     try:
         # The address of a stream may hold a password.
         file.touch(0o600 if at and "://" in at else 0o666, exist_ok=False)
     except FileExistsError:
         raise Refusal(f"{file}: exists already; name another file") from None
     file.write_text(text, encoding="utf-8", errors="surrogateescape")
+    if point_ahead and site is None:
+        print("The beam will not lead the satellite until you fill in [site]. Or set guidance.point_ahead = false.")
     print(f"Wrote {file}. Next: slr-tracker doctor --config {file}")
 
 

@@ -119,6 +119,7 @@ angle      {angle_deg:.2f} degrees from axis1 to the frame's x
 mirrored   {mirrored}
 delay      {delay_s:.3f} s
 lag        {lag_s:.3f} s
+play       {play_arcsec[axis1]:.1f} arcseconds on axis1 and {play_arcsec[axis2]:.1f} on axis2
 residuals  {residual_rms_px[0]:.2f} px in x and {residual_rms_px[1]:.2f} in y (RMS), \
 {residual_largest_px:.2f} at most, over {frames} frames
 Saved in {config}. The mount is back where it was."""

@@ -16,7 +16,9 @@ class _Example(NamedTuple):
     value: Any
 
 
-def first_configuration(camera: str, at: str | None, mount: str, mount_at: str | None) -> str:
+def first_configuration(
+    camera: str, at: str | None, mount: str, mount_at: str | None, site: str | None = None, point_ahead: bool = True
+) -> str:
     sections: dict[str, dict[str, Any]] = {"source": {"kind": camera} | _source(camera, at)}
     if camera in ("indi", "alpaca", "genicam"):
         sections["camera"] = {"exposure_s": 0.1, "gain": _Example(100), "auto_exposure": False}
@@ -24,8 +26,12 @@ def first_configuration(camera: str, at: str | None, mount: str, mount_at: str |
     sections |= _mount(mount, mount_at)
     sections |= {
         "publisher": {"address": "tcp://127.0.0.1:5556"},
-        "guidance": {"max_offset_arcsec": 300, "max_rate_arcsec_s": 3 if mount == "indi" else 100},
-        "site": {"latitude_deg": _Example(47.07), "longitude_deg": _Example(15.49), "height_m": _Example(540)},
+        "guidance": {
+            "max_offset_arcsec": 300,
+            "max_rate_arcsec_s": 3 if mount == "indi" else 100,
+            "point_ahead": point_ahead,
+        },
+        "site": dict(zip(("latitude_deg", "longitude_deg", "height_m"), _site(site), strict=True)),
         "orbits": {"path": _Example("orbits")},
         "api": {"port": 8000},
         "storage": {"directory": "~/.local/state/slr-tracker"},
@@ -43,6 +49,16 @@ def first_configuration(camera: str, at: str | None, mount: str, mount_at: str |
             example = isinstance(value, _Example)
             lines.append("# " * example + tomlkit.dumps({key: value.value if example else value}).strip())
     return "\n".join([*lines, ""])
+
+
+def _site(text: str | None) -> list[Any]:
+    if text is None:
+        return [_Example(47.07), _Example(15.49), _Example(540)]
+    try:
+        latitude_deg, longitude_deg, height_m = map(float, text.replace(",", " ").split())
+    except ValueError:
+        raise Refusal("--site: should be three numbers with decimal points, such as 47.07,15.49,540") from None
+    return [latitude_deg, longitude_deg, height_m]
 
 
 def _source(camera: str, at: str | None) -> dict[str, Any]:

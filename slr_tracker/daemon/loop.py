@@ -14,6 +14,7 @@ from typing import Any
 import zmq
 
 from slr_tracker.config.settings import Settings, differences, merged
+from slr_tracker.daemon.clock_watch import ClockWatch
 from slr_tracker.daemon.line import Line, Reply, Request, Snapshot
 from slr_tracker.daemon.meter import Meter
 from slr_tracker.daemon.open_source import open_source
@@ -61,7 +62,7 @@ class Loop:
         )
         warm_up(self._session.network)
         self._source = resources.enter_context(closing(open_source(settings)))
-        self._reports, self._bad_reports = None, 0
+        self._reports, self._bad_reports, self._clock = None, 0, ClockWatch()
         if address := settings.station.address:
             keys = Keys.load(curve.secret_key, [curve.station_key])
             self._reports = resources.enter_context(
@@ -117,6 +118,9 @@ class Loop:
         ready: dict[Any, int] = dict(
             zmq.zmq_poll([(s, zmq.POLLIN) for s in (frames, control, reports) if s is not None], int(wait_ms) + 1)
         )
+        if step_ns := self._clock.take_step_ns():
+            log.warning("the computer's clock has been set by %+.3f s", step_ns / 1e9)
+            self._do("clock", {"step_ns": step_ns})
         # Orders to stop come before the frame that they may forbid steering on.
         if control in ready:
             self._serve(self._control.receive())
@@ -140,16 +144,19 @@ class Loop:
     def _hear(self, reports: Subscriber) -> None:
         def circumstances() -> tuple[object, ...]:
             pipeline, station = self._session.pipeline, self._session.pipeline.station
-            return pipeline.steering.mode, pipeline.passes.pass_id, station.inhibited, station.tracking
+            return pipeline.steering.mode, pipeline.passes.pass_id, station.inhibit_at(pipeline.timeline.now_s)
 
         before = circumstances()
         for parts in reports.drain():
             try:
-                self._do("report", json.loads(bytes(parts[0])))
-            except (Refusal, ValueError, RecursionError) as error:
+                said = json.loads(bytes(parts[0]))
+            except (ValueError, RecursionError):
+                said = None
+            self._do("report", said)
+            if problem := self._session.pipeline.station.newest_problem:
                 self._bad_reports += 1
                 if self._bad_reports <= 20 or self._bad_reports % 1000 == 0:
-                    log.warning("skipped a bad station report (%d so far): %s", self._bad_reports, error)
+                    log.warning("a bad station report (%d so far): %s", self._bad_reports, problem)
         if circumstances() != before:
             self._do("tick")
 

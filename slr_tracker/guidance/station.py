@@ -25,6 +25,7 @@ class Station:
     """None if the station never says."""
     unreadable: str | None = None
     """Why a report that may have said stop could not be read."""
+    newest_problem: str = ""
     problem: str | None = None
     """With the newest report that had any."""
     tracking: bool = True

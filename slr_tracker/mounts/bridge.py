@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -58,17 +59,21 @@ def run_bridge(settings: Settings) -> None:
 
 
 def _carry(corrections: Corrections, mount: Mount, reports: Publisher, settings: Settings) -> None:
-    newest: dict[str, Any] | None = None
-    status, report_s = MountStatus(False, None), 0.0
-    # A pulse carries only part of an offset, so the same message is followed until it expires.
+    order: dict[str, Any] | None = None
+    status, report_s, is_drop = MountStatus(False, None), 0.0, False
+    # A pulse carries only part of an offset, so the same order is followed until it ends.
     repeats = settings.bridge.kind == "indi"
     while True:
         if time.monotonic() >= report_s:
             status, report_s = mount.status(), time.monotonic() + _REPORT_EVERY_S
             reports.send(_report(status))
-        newest = corrections.receive(0.01 if repeats else report_s - time.monotonic()) or (newest if repeats else None)
-        if newest and status.tracking and corrections.applies(newest):
-            mount.follow(newest, (parse_time(newest["expires"]) - time.time_ns()) / 1e9)
+        if message := corrections.receive(0.01 if repeats else report_s - time.monotonic()):
+            # Dropping the last pass's offset stays due, whatever messages that are not valid follow.
+            if (new := corrections.order(message)) or not is_drop:
+                order, is_drop = new, bool(new) and new is not message
+        if order and (is_drop or (status.tracking and corrections.applies(order))):
+            mount.follow(order, math.inf if is_drop else (parse_time(order["expires"]) - time.time_ns()) / 1e9)
+            order = order if repeats else None
 
 
 def _report(status: MountStatus) -> str:

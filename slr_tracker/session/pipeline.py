@@ -123,6 +123,11 @@ class Pipeline:
         self.passes.update(now_ns, self.settings)
         self.steering.limits = Limits.for_target(self.settings.guidance, self.passes.names)
 
+    def absorb_clock_step(self, step_ns: int) -> None:
+        self.timeline.absorb(step_ns)
+        # The computer may have been asleep instead.
+        self._unseen_since_gap = True
+
     def begin_pass(self, target_id: str | None) -> None:
         """With no target, this only ends the pass before."""
         self.passes.begin(target_id, self.now_ns)

@@ -15,7 +15,8 @@ _SAME_ARCSEC = 0.2
 
 def hear(pipeline: Pipeline, said: Any) -> None:
     station, (report, problems) = pipeline.station, read_report(said)
-    station.problem = "; ".join(problems.values()) or station.problem
+    station.newest_problem = "; ".join(problems.values())
+    station.problem = station.newest_problem or station.problem
     if report and station.is_fresh(time_s := pipeline.timeline.seconds(report.time_ns), pipeline.timeline.now_s):
         _follow(pipeline, report, time_s)
     elif report and report.inhibit:

@@ -111,7 +111,7 @@ class Session:
             return self.answer(entry, clock_ns)
         pipeline = self.pipeline
         if entry.name == "clock":
-            pipeline.timeline.absorb(int(entry.body["step_ns"]))
+            pipeline.absorb_clock_step(int(entry.body["step_ns"]))
             return None
         pipeline.advance(entry.now_ns)
         if entry.name == "report":

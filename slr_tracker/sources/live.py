@@ -1,9 +1,12 @@
 """What the real-time loop needs of any source of live frames."""
 
 import logging
+import math
 import socket
 import threading
+import time
 from abc import ABC, abstractmethod
+from collections import deque
 from typing import Any
 
 from slr_tracker.config.settings import CameraSettings
@@ -11,6 +14,8 @@ from slr_tracker.errors import Refusal
 from slr_tracker.messages import Frame
 
 log = logging.getLogger(__name__)
+_IN_TURN_NS = 50_000_000
+"""No frame taken in turn has waited longer than this."""
 
 
 class LiveSource(ABC):
@@ -21,8 +26,8 @@ class LiveSource(ABC):
 
     @property
     @abstractmethod
-    def waitable(self) -> Any:
-        """A ZeroMQ socket or a file descriptor that is readable when `take` may have a frame."""
+    def waitable(self) -> int:
+        """A file descriptor that is readable when `take` may have a frame."""
 
     @abstractmethod
     def take(self, in_turn: bool = False) -> Frame | None:
@@ -50,11 +55,11 @@ class LiveSource(ABC):
 
 
 class ThreadedSource(LiveSource):
-    """A thread does all that may block, and leaves the newest frame for the loop."""
+    """A thread does all that may block, and leaves the newest frames for the loop."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._newest: Frame | None = None
+        self._waiting = deque[Frame]()
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._bell, self._ringer = socket.socketpair()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -68,10 +73,12 @@ class ThreadedSource(LiveSource):
 
     def take(self, in_turn: bool = False) -> Frame | None:
         with self._lock:
-            frame, self._newest = self._newest, None
-            if frame:
+            if not self._waiting:
+                return None
+            self._drop_until(time.time_ns() - _IN_TURN_NS if in_turn else math.inf)
+            if len(self._waiting) == 1:
                 self._bell.recv(1)
-        return frame
+            return self._waiting.popleft()
 
     def close(self) -> None:
         self._stop.set()
@@ -82,8 +89,14 @@ class ThreadedSource(LiveSource):
 
     def _hand_over(self, frame: Frame) -> None:
         with self._lock:
-            if self._newest:
-                self.dropped += 1
-            elif not self._stop.is_set():
+            if self._stop.is_set():
+                return
+            if not self._waiting:
                 self._ringer.send(b".")
-            self._newest = frame
+            self._waiting.append(frame)
+            self._drop_until(frame.arrived_ns - _IN_TURN_NS)
+
+    def _drop_until(self, arrived_ns: float) -> None:
+        while len(self._waiting) > 1 and self._waiting[0].arrived_ns < arrived_ns:
+            self._waiting.popleft()
+            self.dropped += 1

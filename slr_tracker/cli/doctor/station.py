@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -16,7 +17,7 @@ from slr_tracker.detection.onnx_runtime import has_nvidia_driver
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.aim import missing_calibration
 from slr_tracker.mounts.bridge import find_mount
-from slr_tracker.session.loading import load_network
+from slr_tracker.session.loading import load_catalogue, load_network
 from slr_tracker.wire.curve import Keys
 from slr_tracker.wire.publisher import Publisher
 
@@ -52,10 +53,29 @@ def examine(config: Path, settings: Settings, wait_s: float) -> Iterator[Finding
         yield from examine_frames(settings, network, wait_s)
     if settings.bridge.kind:
         yield _mount(settings)
+    yield _point_ahead(settings)
     if missing := missing_calibration(settings.optics):
         yield Finding("calibration", "fail", *missing.detail.split("; ", 1))
     else:
         yield Finding("calibration", "ok", "the scale and the aim point are set")
+
+
+def _point_ahead(settings: Settings) -> Finding:
+    if not settings.guidance.point_ahead:
+        return Finding("point-ahead", "ok", "off, so the transmit optics must lead the beam")
+    if settings.site.latitude_deg is None:
+        found = "there is no site, so the beam will trail the satellite by up to 10 arcseconds"
+        cure = "fill in [site], send point_ahead_arcsec in the reports, or set guidance.point_ahead = false"
+        return Finding("point-ahead", "warn", found, cure)
+    try:
+        catalogue, now_ns = load_catalogue(settings), time.time_ns()
+    except Refusal as refusal:
+        return Finding("point-ahead", "fail", str(refusal), "mend orbits.path")
+    age_days = settings.orbits.max_age_days
+    if not (usable := sum(prediction.is_usable(now_ns, age_days) for prediction in catalogue.predictions)):
+        found = "; ".join(["no orbit is usable now, and nothing is steered without one", *catalogue.refused[:3]])
+        return Finding("point-ahead", "warn", found, "put fresh predictions in orbits.path, or upload them")
+    return Finding("point-ahead", "ok", f"{usable} orbits are usable now")
 
 
 def _ports(settings: Settings) -> Finding:
