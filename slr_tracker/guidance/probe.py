@@ -77,6 +77,13 @@ class Probe:
         plays = play_arcsec.real, play_arcsec.imag
         return all(self.answered[k] or abs(self._sizes_arcsec[k]) >= plays[k] + self._least_arcsec for k in (0, 1))
 
+    def _outward_arcsec(self, size_arcsec: float) -> float:
+        """Larger as the probe goes on, to stand out of whatever shake keeps it undecided."""
+        if (count := self.steps.count) < 2:
+            return size_arcsec
+        least_arcsec = min(1.1 + 0.12 * count, 2.5) * self._least_arcsec
+        return math.copysign(max(abs(size_arcsec), least_arcsec), size_arcsec) * (1 - 0.33 * uneven(count // 2))
+
     def advance_arcsec(self, now_s: float, play_arcsec: complex, rate_arcsec_s: float, timing_known: bool) -> complex:
         """From where it began."""
         if (axis := self.steps.due_axis(now_s)) is not None:
@@ -85,14 +92,7 @@ class Probe:
             if corner and not self.answered[axis] and abs(size) < most:
                 to = self._sizes_arcsec[axis] = math.copysign(min(2.4 * abs(size), most), size)
             else:
-                to = (
-                    0.0
-                    if corner
-                    else math.copysign(max(abs(size), 1.5 * self._least_arcsec), size)
-                    * (1 - 0.33 * uneven(self.steps.count // 2))
-                    if self.steps.count > 1
-                    else size
-                )
+                to = 0.0 if corner else self._outward_arcsec(size)
             wait_s = self._waits_s[axis] * (1 + 0.3 * uneven(self.steps.count)) + abs(to - corner) / rate_arcsec_s
             # The mount may be much slower than its settings say.
             self._waits_s[axis] *= _LONGER_WAIT if self.steps.count < 10 and not timing_known else 1

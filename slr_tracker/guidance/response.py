@@ -56,6 +56,7 @@ class ResponseEstimate:
     gain: Scale = SOUND
     _exposure_s: float = 0.0
     _turn: int = 0
+    _learnt_from: int = 0
 
     def __init__(self, offsets: OffsetHistory, interval_s: float, arcsec_per_px: float, time_s: float) -> None:
         self._offsets, self._fits = offsets, (ModelFit(interval_s, arcsec_per_px), ModelFit(interval_s, arcsec_per_px))
@@ -91,8 +92,11 @@ class ResponseEstimate:
     def learn_disturbance(self, gain: Scale | None = None) -> None:
         """Not from the newest frames, or a mount that has just failed would pass for a rising wind."""
         settled = self._rows[: max(len(self) - _NEWEST_SAMPLES, _FIRST_SAMPLES)]
-        for fit, samples in zip(self._fits, self._samples(settled, gain), strict=True):
-            fit.improve(samples[samples[:, 1] >= 0])
+        # After `forget`, a few new frames must not undo what many have taught.
+        if len(self) >= min(self._learnt_from, _FIRST_SAMPLES):
+            self._learnt_from = len(self)
+            for fit, samples in zip(self._fits, self._samples(settled, gain), strict=True):
+                fit.improve(samples[samples[:, 1] >= 0])
         self._filter_again()
 
     def learn_mount(self, expected: MountModel, most_play_arcsec: complex) -> complex:

@@ -5,8 +5,9 @@ and only the probe's deliberate moves can stop the steering.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from slr_tracker.guidance.lasting import Lasting
 from slr_tracker.guidance.mount_trials import MOST_PLAY_ARCSEC
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
@@ -22,8 +23,8 @@ _USABLE = 0.4
 """How far the gain may be from 1: a scale that is 40% wrong, or a turn of 23 degrees."""
 _OTHER_MOUNT = 5.0
 """In log-likelihood: how much better a mount unlike the settings must explain a probe."""
-_DOUBT_SIGMAS, _DOUBT_FRAMES = 3.0, (5, 14, 50)
-_REPORTED_ARCSEC = 3.0
+_DOUBT_SIGMAS, _DOUBT_FRAMES = 3.5, (5, 14, 50)
+_ON_ARCSEC, _OFF_ARCSEC = 2.0, 3.0
 _STEP_SIGMAS, _LEARNING_S, _LEARNING_SAMPLES = 6.0, 3.0, 12
 
 
@@ -38,21 +39,19 @@ class Trust:
     flipped: bool = False
     """The picture is upside down, as after a meridian flip."""
     most_play_arcsec: complex = MOST_PLAY_ARCSEC * (1 + 1j)
-    _following: tuple[float, complex] | None = None
-    """When the station's reports last showed the mount to follow, and where it then was."""
+    _unfollowed: Lasting = field(default_factory=Lasting)
+    _uncorrected: Lasting = field(default_factory=Lasting)
 
     def begin_pass(self) -> None:
         self.proven, self.fault = False, None
 
     def note_following(self, applied_arcsec: complex, is_setpoint: bool, time_s: float) -> bool:
         """False once the reported offset has been beyond all doubt for a second, and has come no nearer."""
-        offsets, (since_s, then_arcsec) = self._offsets, self._following or (time_s, applied_arcsec)
-        settled, sent = offsets.motor_arcsec(time_s - offsets.model.settling_s), offsets.sent_arcsec
-        doubt_arcsec = _REPORTED_ARCSEC + abs(sent - settled) + abs(self.most_play_arcsec) / 2 * (not is_setpoint)
-        closing_in = abs(then_arcsec - sent) - abs(applied_arcsec - sent) > 0.3
-        if not self._following or closing_in or abs(applied_arcsec - settled) < doubt_arcsec:
-            self._following = since_s, _ = time_s, applied_arcsec
-        return time_s - since_s < 1 + offsets.model.settling_s
+        offsets, settling_s = self._offsets, self._offsets.model.settling_s
+        settled = offsets.motor_arcsec(time_s - settling_s)
+        play_arcsec = abs(self.most_play_arcsec) / 2 * (not is_setpoint)
+        doubt_arcsec = _OFF_ARCSEC + abs(offsets.sent_arcsec - settled) + play_arcsec
+        return self._unfollowed.note(time_s, applied_arcsec - settled, doubt_arcsec, 0.3) < 1 + settling_s
 
     def doubt_arcsec(self, own_arcsec: complex) -> float:
         """How far from its model a sound mount may be after such a move of ours."""
@@ -75,9 +74,17 @@ class Trust:
         missed_arcsec = abs(disturbance_arcsec - expected_arcsec) - self.doubt_arcsec(own_arcsec)
         return missed_arcsec if missed_arcsec > _STEP_SIGMAS * math.sqrt(doubt_arcsec2 + variance) else 0.0
 
-    def has_doubt(self, response: ResponseEstimate) -> bool:
+    def note_guiding(self, response: ResponseEstimate, error_arcsec: complex, is_limited: bool, time_s: float) -> None:
+        """While the beam is on the target there is nothing to doubt."""
+        seeing_arcsec, settling_s = math.sqrt(response.forecast.seeing_arcsec2), self._offsets.model.settling_s
+        # A stuck axis under a steady drift shows only as an error that will not shrink.
+        lasted_s = self._uncorrected.note(
+            time_s, error_arcsec * (not is_limited), _OFF_ARCSEC + 2 * seeing_arcsec, 0.5 + seeing_arcsec
+        )
         gains = (response.weigh_gain(frames=frames) for frames in _DOUBT_FRAMES if len(response) > frames / 2 + 8)
-        return any(apart - _DOUBT_SIGMAS * sigma > _USABLE for gain in gains for apart, sigma in gain.distances())
+        is_odd = (apart - _DOUBT_SIGMAS * sigma > _USABLE for gain in gains for apart, sigma in gain.distances())
+        if lasted_s > 0.5 + 2 * settling_s or (abs(error_arcsec) > _ON_ARCSEC and any(is_odd)):
+            self.proven, self._uncorrected = False, Lasting()
 
     def review(
         self, response: ResponseEstimate, probe: Probe, expected: MountModel, may_flip: bool
@@ -96,7 +103,9 @@ class Trust:
             free = response.search_mount(expected, self.most_play_arcsec, False, spread=1.0)
             gain = response.settled_gain(free)
             free_cost = response.refitted_cost(free, gain.matrix) + sum(math.log(1 + 1 / s**2) for s in gain.sigmas)
+            # A shake that has not yet been learnt can mimic a few steps.
             is_unsound = min(best_cost, sound_cost) - free_cost > -math.log(FALSE_STOP_CHANCE)
+            is_unsound &= probe.steps.count > (3 if self.timing_known else 8)
             if best_cost < min(free_cost, sound_cost - _OTHER_MOUNT) and _agrees(on_best, SOUND):
                 response.adopt(best)
                 probe.adopted = probe.steps.count
@@ -110,21 +119,22 @@ class Trust:
 
 
 def _agrees(gain: Gain, other: Scale) -> bool:
+    """It is near that gain, and well away from a dead axis."""
     return all(
-        sigma < 0.3 and apart < max(0.2 + 1.5 * sigma, _USABLE - sigma) for apart, sigma in gain.distances(other)
+        apart < min(max(0.2 + 1.5 * sigma, _USABLE - sigma), 1 - 3 * sigma) for apart, sigma in gain.distances(other)
     )
 
 
 def _fault(gain: Gain, steps: int, may_flip: bool) -> InhibitReason | None:
-    """None while it could still be usable. A shake that has not yet been learnt can mimic part of a few steps."""
-    for usable in (SOUND, _FLIPPED) if may_flip else (SOUND,):
-        if all(apart - 2 * sigma - 1.5 / steps < _USABLE for apart, sigma in gain.distances(usable)):
-            return None
+    """None while it could still be usable."""
     for axis, (size, sigma) in enumerate(gain.distances(Scale(0j, 0j)), 1):
-        if size < 0.25 + sigma:
-            return InhibitReason(
-                Reason.NOT_FOLLOWING, f"the picture does not follow axis{axis}; is the mount applying the offsets?"
-            )
+        if size < 0.2 + sigma and size + 2 * sigma < 1 - _USABLE:
+            detail = f"the picture does not follow axis{axis}; is the mount applying the offsets?"
+            return InhibitReason(Reason.NOT_FOLLOWING, detail)
+    mimicked = max(2 / math.sqrt(steps) - 0.3, 0)
+    for usable in (SOUND, _FLIPPED) if may_flip else (SOUND,):
+        if all(apart - 2 * sigma - mimicked < _USABLE for apart, sigma in gain.distances(usable)):
+            return None
     scale = gain.matrix
     how = (
         "mirrored"

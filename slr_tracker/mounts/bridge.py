@@ -67,10 +67,10 @@ def _carry(corrections: Corrections, mount: Mount, reports: Publisher, settings:
         if time.monotonic() >= report_s:
             status, report_s = mount.status(), time.monotonic() + _REPORT_EVERY_S
             reports.send(_report(status))
-        if message := corrections.receive(0.01 if repeats else report_s - time.monotonic()):
-            # Dropping the last pass's offset stays due, whatever messages that are not valid follow.
-            if (new := corrections.order(message)) or not is_drop:
-                order, is_drop = new, bool(new) and new is not message
+        message = corrections.receive(0.01 if repeats else report_s - time.monotonic())
+        # Dropping the last pass's offset stays due, whatever messages that are not valid follow.
+        if message and ((new := corrections.order(message)) or not is_drop):
+            order, is_drop = new, bool(new) and new is not message
         if order and (is_drop or (status.tracking and corrections.applies(order))):
             mount.follow(order, math.inf if is_drop else (parse_time(order["expires"]) - time.time_ns()) / 1e9)
             order = order if repeats else None

@@ -305,7 +305,9 @@ class Pipeline:
         if calibration and controller.response and self.estimate.measurement:
             if calibration.learn(controller.response, self.timeline.now_s):
                 controller.forget_target()
-        elif fault := controller.learn(self._is_guiding, self._expected, self.settings.mount.axes == "radec"):
+        elif fault := controller.learn(
+            self._is_guiding, bool(self._decision.limited), self._expected, self.settings.mount.axes == "radec"
+        ):
             self.steering.handle(Event.DISARM, fault)
         stars = tracker.full_frame.field
         if sighting and sighting.scale and sighting.look and stars.is_sure and stars.seen_drift_px_s:
