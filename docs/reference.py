@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from slr_tracker.config.settings import every_key
+from slr_tracker.guidance.phases import TRANSITIONS, Phase
 from slr_tracker.wire.message import message_schema
 
 DOCS = Path(__file__).parent
@@ -22,6 +23,10 @@ over REST, and need a restart.
 """
 
 
+def _between(page: str, name: str, table: str) -> str:
+    return re.sub(rf"(?s)(?<=<!-- {name} -->\n).*(?=<!-- end -->)", f"\n{table}\n", page)
+
+
 def reference() -> dict[str, str]:
     keys = "".join(
         f"| `{section}.{name}`{' *' * field.json_schema_extra['fixed']} "
@@ -31,9 +36,12 @@ def reference() -> dict[str, str]:
     described = message_schema()["properties"].items()
     fields = "".join(f"| `{name}` | {' '.join(field['description'].split())} |\n" for name, field in described)
     table, messages = f"| Field | Meaning |\n| --- | --- |\n{fields}", (DOCS / "messages.md").read_text("utf-8")
+    phases = [["Event", *Phase], ["---"] * (len(Phase) + 1), *([event, *row] for event, row in TRANSITIONS.items())]
+    design = (DOCS / "how-it-works.md").read_text("utf-8")
     return {
+        "how-it-works.md": _between(design, "phases", "".join(f"| {' | '.join(row)} |\n" for row in phases)),
         "settings.md": _SETTINGS + keys,
-        "messages.md": re.sub(r"(?s)(?<=<!-- fields -->\n).*(?=<!-- end -->)", f"\n{table}\n", messages),
+        "messages.md": _between(messages, "fields", table),
         "message.schema.json": json.dumps(message_schema(), indent=2) + "\n",
     }
 

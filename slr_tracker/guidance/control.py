@@ -190,7 +190,7 @@ class Controller:
         shortfall /= max(abs(shortfall) / (4 * sighting.scale.arcsec_per_px), 1) ** 2
         return offsets.through_play(wanted + carried + _HURRY * min(lag_s / interval_s, 1) * shortfall)
 
-    def learn(self, guiding: bool, is_limited: bool, expected: MountModel, may_flip: bool) -> InhibitReason | None:
+    def learn(self, guiding: bool, limited: str | None, expected: MountModel, may_flip: bool) -> InhibitReason | None:
         """Too slow for the path to the mount. Returns a reason to disarm, if there is one."""
         response, trust, fault, gain = self.response, self.trust, None, None
         if not (response and self.sighting and self._estimate.measurement):
@@ -208,7 +208,7 @@ class Controller:
             trust.most_play_arcsec = response.learn_mount(expected, trust.most_play_arcsec)
             trust.timing_known |= self.sighting.time_s - response.times_s[0] > 3
             error = self.needed_arcsec - self._offsets.held_arcsec - self.sighting.manual_arcsec
-            trust.note_guiding(response, error, is_limited, self.sighting.time_s)
+            trust.note_guiding(response, error, limited, self.sighting.time_s)
             if not trust.proven:
                 self.ready = False
                 response.forget(self.sighting.time_s)

@@ -306,7 +306,7 @@ class Pipeline:
             if calibration.learn(controller.response, self.timeline.now_s):
                 controller.forget_target()
         elif fault := controller.learn(
-            self._is_guiding, bool(self._decision.limited), self._expected, self.settings.mount.axes == "radec"
+            self._is_guiding, self._decision.limited, self._expected, self.settings.mount.axes == "radec"
         ):
             self.steering.handle(Event.DISARM, fault)
         stars = tracker.full_frame.field

@@ -239,6 +239,7 @@ def test_init_and_doctor_lead_from_a_bad_station_to_a_good_one(tmp_path, rng):
         findings = doctor(0)
         assert set(findings) == {
             "model",
+            "point-ahead",
             "gpu",
             "ports",
             "disk",

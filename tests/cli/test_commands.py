@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from astropy.io import fits
 
+from slr_tracker.config.file import load_settings
 from slr_tracker.messages import Reason
 from slr_tracker.simulation.loopback import free_port
 from tests.running import cli
@@ -144,3 +145,11 @@ assert compiled() == before, compiled() - before
 def test_bench_times_the_stages_and_the_files():
     printed = cli("bench", "--size", 128, "--part", "stages", "--part", "files").stdout
     assert "| 128 | 16 | crowded |" in printed and "Rice FITS" in printed and "none" not in printed
+
+
+def test_init_takes_a_site_or_turns_point_ahead_off(tmp_path):
+    cli("init", tmp_path / "site.toml", "--site=-33.9, 18.4, 20")
+    cli("init", tmp_path / "off.toml", "--no-point-ahead")
+    assert load_settings(tmp_path / "site.toml").site.latitude_deg == -33.9
+    assert not load_settings(tmp_path / "off.toml").guidance.point_ahead
+    assert "three numbers" in cli("init", tmp_path / "bad.toml", "--site", "47,07 15,49", status=2).stderr

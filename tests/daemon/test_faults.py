@@ -34,7 +34,7 @@ def rig(tmp_path_factory):
 def guides(rig):
     if rig.status().get("message", {}).get("mode") != "guide":
         wait_for(lambda: rig.call("POST", "/guidance/arm")[0] == 200)
-    rig.next_message(valid=True, state="locked")
+    rig.next_message(valid=True, state="locked", limited=None)
     wait_for(lambda: rig.error_arcsec < 0.6)
 
 
@@ -51,7 +51,7 @@ def never_wrong(rig):
         assert (
             message["reason"]
             if not message["valid"]
-            else abs(complex(*message["offset_arcsec"].values()) - ERROR_ARCSEC) < 4
+            else abs(complex(*message["offset_arcsec"].values()) - ERROR_ARCSEC) < (9 if message["limited"] else 4)
         )
 
 
@@ -61,8 +61,14 @@ def repeating():
 
 
 def swapping():
+    """Every third frame comes after the next, and so much later that neither is dropped."""
     held = []
-    return lambda *frame: [encode_frame(*frame), held.pop()] if held else held.append(encode_frame(*frame)) or []
+
+    def swap(pixels, number, *rest):
+        held.append(encode_frame(pixels, number, *rest))
+        return [held[-3]] if number % 3 == 2 and len(held) > 2 else held[-1:] if number % 3 else []
+
+    return swap
 
 
 def with_pixels(change):
@@ -85,13 +91,7 @@ def test_faulty_frames(rig, fault):
     rig.call("PATCH", "/config", {"tracking": {"coast_s": 0.5}})
     with never_wrong(rig):
         seen, (rig.alter, reasons) = len(rig.messages), FRAME_FAULTS[fault]
-        # A busy computer may drop the older of two frames, which is as good as refusing it.
-        wait_for(
-            lambda: (
-                reasons & {m["reason"] for m in rig.messages[seen:]}
-                or (fault == "out of order" and len(rig.messages) > seen + 30)
-            )
-        )
+        wait_for(lambda: reasons & {m["reason"] for m in rig.messages[seen:]})
 
 
 def test_a_stalled_subscriber_holds_nothing_up(rig):

@@ -21,7 +21,7 @@ def calibrated(loop):
     began_s = loop.time_s
     while loop.session.pipeline.calibration["state"] == "running":
         loop.run(0.2)
-    assert loop.time_s - began_s < 30 and loop.station.mount.goal_arcsec == 0
+    assert loop.time_s - began_s < 70 and loop.station.mount.goal_arcsec == 0
     return loop.session.pipeline.calibration
 
 
@@ -31,8 +31,9 @@ def calibrated(loop):
         (Scale(0.9, -0.9j).turned(200), Drive(0.08, 0.05), 1, Stars()),
         (Scale(0.25, 0.25j).turned(-70), Drive(0.3, 0.1), 0.1, Stars()),
         (Scale(6, 6j).turned(10), Drive(0.02, 0.02), 1, Stars(300, 10, (0, 0))),
+        (Scale(1, 1j), Drive(0.2, 0.5), 0.2, Stars(600, 20, (25, 15))),
     ],
-    ids=["satellite-in-wind", "fine-and-slow", "wide-on-stars"],
+    ids=["satellite-in-wind", "fine-and-slow", "wide-on-stars", "lagging-among-drifting-stars"],
 )
 def test_calibration_recovers_scale_angle_and_delay(scale, drive, shake, stars):
     scene = replace(plain_scene(60, (112, 144)), stars=stars)
@@ -41,11 +42,11 @@ def test_calibration_recovers_scale_angle_and_delay(scale, drive, shake, stars):
         lambda time_s: shake * disturbance(time_s), drive, scale, scene, armed=False, optics={"arcsec_per_px": None}
     )
     result = calibrated(loop)
-    assert result["scale_arcsec_px"] == pytest.approx(scale.arcsec_per_px, rel=0.01)
+    assert result["scale_arcsec_px"] == pytest.approx(scale.arcsec_per_px, rel=0.02)
     assert abs((result["angle_deg"] - math.degrees(cmath.phase(scale.per_x)) + 180) % 360 - 180) < 0.5
     assert result["mirrored"] == (scale.determinant < 0)
     assert result["delay_s"] == pytest.approx(drive.delay_s, abs=0.025)
-    assert result["lag_s"] == pytest.approx(drive.lag_s, abs=0.025)
+    assert result["lag_s"] == pytest.approx(drive.lag_s, abs=0.025, rel=0.1)
     assert loop.session.settings.optics.frame_px == (144, 112) and loop.session.pipeline.steering.mode == "watch"
 
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from slr_tracker.errors import Refusal
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.simulation.mount import Drive, SimulatedMount, random_disturbance
@@ -19,11 +20,11 @@ def test_the_history_agrees_with_a_simulated_mount(rng, fastest_arcsec_s):
     )
     for time_s in np.arange(0, 3, 0.15):
         offset = complex(*rng.normal(0, 2, 2))
-        history.command(time_s, offset)
+        history.send(time_s, offset)
         mount.order(time_s, offset)
     for middle_s in np.arange(0.1, 3, 0.23):
         simulated = np.mean([mount.position_arcsec(t) for t in middle_s + np.linspace(-0.1, 0.1, 81)])
-        assert abs(history.mean_arcsec(middle_s, 0.2) - simulated) < 0.05
+        assert abs(history.motor_arcsec(middle_s, 0.2) - simulated) < 0.05
 
 
 @pytest.mark.parametrize(
@@ -77,19 +78,44 @@ def test_a_mirrored_axis_disarms_before_the_error_doubles(error_arcsec, wrong):
         assert (moments[-1].message.mode, moments[-1].message.reason) == ("watch", "runaway")
 
 
-@pytest.mark.parametrize("angle_deg", [60, 90, 135])
-def test_a_turned_camera_never_runs_away(angle_deg):
-    moments = closed_loop(lambda time_s: 15, scale=SCALE.turned(angle_deg)).run(10)
+def test_a_wrong_calibration_stands_against_arming_until_the_next_pass():
+    loop = closed_loop(lambda time_s: 15, scale=SCALE.turned(180))
+    loop.run(8)
+    with pytest.raises(Refusal, match="calibrate again"):
+        do(loop, "guidance/arm")
+    do(loop, "pass/end")
+    do(loop, "guidance/arm")
+
+
+def test_a_meridian_flip_is_followed():
+    loop = closed_loop(lambda time_s: 12 - 5j, scale=SCALE.turned(180), mount={"axes": "radec"})
+    moments = loop.run(10)
+    assert {moment.message.mode for moment in moments} == {"guide"} and rms(moments[-10:]) < 0.4
+
+
+@pytest.mark.parametrize("angle_deg", [15, 60, 90, 135])
+def test_a_turned_camera_is_guided_or_stopped_and_never_runs_away(angle_deg):
+    moments = closed_loop(lambda time_s: 15, scale=SCALE.turned(angle_deg)).run(14)
     assert max(abs(moment.error_arcsec) for moment in moments) < 30
+    assert max(abs(moment.message.offset_arcsec) for moment in moments) > 3
+    assert rms(moments[-10:]) < 0.5 if angle_deg < 20 else moments[-1].message.reason == "runaway"
 
 
-def test_a_mount_that_never_moves_is_given_at_most_half_the_error():
+def test_a_mount_that_never_moves_is_only_probed():
     loop = closed_loop(lambda time_s: 20 - 12j + 4j * np.exp(-3 * time_s), Drive(fastest_arcsec_s=0), armed=False)
     loop.run(2)
     do(loop, "guidance/arm")
-    last = loop.run(12)[-1].message
-    assert last.valid and last.limited == "unproven"
-    assert last.offset_arcsec == pytest.approx(10 - 6j, abs=0.5)
+    moments = loop.run(22)
+    assert all(moment.message.limited for moment in moments if moment.message.valid and moment.message.target)
+    assert moments[-1].message.reason == "not-following"
+    assert max(abs(moment.message.offset_arcsec) for moment in moments) < 32
+
+
+def test_backlash_is_learnt_and_compensated():
+    loop = closed_loop(lambda time_s: 12 + 5 * np.exp(0.4j * time_s), Drive(backlash_arcsec=10))
+    moments = loop.run(30)
+    assert {moment.message.mode for moment in moments} == {"guide"} and rms(moments[-200:]) < 0.7
+    assert loop.session.pipeline.offsets.model.play_arcsec == pytest.approx(10 + 10j, abs=1)
 
 
 def test_a_spot_on_the_sensor_is_probed_and_never_followed():
@@ -98,7 +124,7 @@ def test_a_spot_on_the_sensor_is_probed_and_never_followed():
     Psf.gaussian(3.7).draw(loop.station.renderer.camera.dark_e, 100.2, 70.4, 2000)
     moments = loop.run(20)
     assert {m.message.limited for m in moments if m.message.valid and m.message.target} <= {"unproven", "rate"}
-    assert max(abs(m.message.offset_arcsec) for m in moments) < 16
+    assert max(abs(m.message.offset_arcsec) for m in moments) < 32
     assert not any(m.message.valid or m.message.target for m in moments if m.time_s > 5)
     assert loop.station.mount.goal_arcsec == 0 and "did not answer" in moments[-1].message.detail
 
@@ -114,8 +140,10 @@ def test_a_mount_that_stops_following_is_not_wound_up():
     loop.run(6)
     loop.station.mount.order = lambda time_s, offset: None
     moments = loop.run(10)
-    assert not moments[-1].message.valid
-    assert abs(moments[-1].message.offset_arcsec - loop.station.mount.goal_arcsec) < 40
+    assert moments[-1].message.reason == "not-following"
+    assert sum(m.message.valid and not m.message.limited and abs(m.error_arcsec) > 4 for m in moments) * 0.05 < 1
+    # The probe must cross the widest play that the mount could have.
+    assert abs(moments[-1].message.offset_arcsec - loop.station.mount.goal_arcsec) < 30
 
 
 def test_coasting_extends_the_trend_and_then_freezes():

@@ -93,6 +93,8 @@ def test_pwi4_follows_holds_and_outlives_the_bridge(tmp_path):
             mount.awake.set()
             daemon.say(1j)
             wait_for(lambda: abs(daemon.applied() - 1j) < 1e-3)
+            daemon.say(5, valid=False, pass_id=2)
+            wait_for(lambda: daemon.applied() == 0)
 
 
 def test_pwi4_along_the_track(tmp_path):
@@ -164,7 +166,7 @@ def test_indi_pulses_add_up_across_a_kill_and_never_overlap(tmp_path):
 
 
 @contextmanager
-def example(language, folder, address):
+def example(language, folder, *arguments):
     command = [sys.executable, EXAMPLES / "mount.py"]
     if language == "c":
         need("cc", "pkg-config")
@@ -172,20 +174,24 @@ def example(language, folder, address):
             pytest.skip("needs libzmq3-dev and libcjson-dev")
         command = [folder / "mount"]
         subprocess.run(["cc", "-Wall", "-Werror", EXAMPLES / "mount.c", "-o", *command, "-lzmq", "-lcjson"], check=True)
-    with (folder / "printed").open("w") as file, running(*command, address, stdout=file):
+    with (folder / "printed").open("w") as file, running(*command, *arguments, stdout=file):
         yield lambda: set((folder / "printed").read_text().splitlines())
 
 
 @pytest.mark.parametrize("language", ["py", "c"])
 def test_the_examples_apply_only_what_they_should(tmp_path, language):
-    assert len((EXAMPLES / f"mount.{language}").read_text().splitlines()) < 60
-    with closing(FakeDaemon(tmp_path)) as daemon, example(language, tmp_path, daemon.address) as printed:
+    assert len((EXAMPLES / f"mount.{language}").read_text().splitlines()) < 70
+    with closing(FakeDaemon(tmp_path)) as daemon, example(language, tmp_path, daemon.address, "LAGEOS-1") as printed:
         daemon.say(3 - 2j)
         wait_for(printed)
         say_what_must_not_be_obeyed(daemon)
-        daemon.say(1j)
+        daemon.say(7, target_id="lageos2", pass_id=2)
+        time.sleep(0.4)
+        daemon.say(1j, target_id="lageos1")
         wait_for(lambda: len(printed()) > 1)
         assert printed() == {"3.000 -2.000", "0.000 1.000"}
+        daemon.say(9, valid=False, pass_id=3)
+        assert wait_for(lambda: printed() - {"3.000 -2.000", "0.000 1.000"}) == {"0.000 0.000"}
 
 
 def test_the_client_ignores_another_satellite(tmp_path):

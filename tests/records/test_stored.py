@@ -89,7 +89,9 @@ def test_recordings_replay_from_their_frames_and_journal_and_never_from_a_pickle
             same = "frame", "sent", "exposed", "pass_id", "target_id", "mode"
             assert [ours[key] for key in same] == [theirs[key] for key in same]
             assert bool(ours["along_track"]) == bool(theirs["along_track"])
-            assert ours["aim_px"] == pytest.approx(theirs["aim_px"], abs=0.5)
+            # That release led the beam by an orbit even where the mount's reports contradicted it.
+            lead_px = 0.5 if ours["point_ahead_arcsec"] else 12
+            assert ours["aim_px"] == pytest.approx(theirs["aim_px"], abs=lead_px)
         # The tracker starts without a lock, and probes the spot.
         apart_arcsec = [
             abs(offset_of(ours) - offset_of(theirs)) for ours, theirs in zip(replayed, recorded, strict=True)

@@ -80,7 +80,6 @@ def test_an_orbit_may_come_after_its_pass_has_begun_and_a_repeated_pass_is_the_s
         (lambda s: s.command("tick", None, NOW), "no such command"),
         (lambda s: s.command("guidance/hold", None, datetime(2026, 1, 1)), "time zone"),
         (lambda s: s.configure({"detector": {"model": "good-net"}}, NOW), "while running"),
-        (lambda s: s.report({"time": "noon"}, NOW), "time"),
         (lambda s: s.frame(np.zeros((9, 9)), {}, NOW), "smaller"),
         (lambda s: s.frame(np.zeros((3, 99, 99)), {}, NOW), "pixels"),
         (lambda s: s.frame(np.zeros((99, 99)), {"exposure_s": -1}, NOW), "exposure_s"),

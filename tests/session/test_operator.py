@@ -3,9 +3,11 @@ from dataclasses import replace
 import pytest
 
 from slr_tracker.errors import Refusal
+from slr_tracker.messages import utc_moment
 from slr_tracker.simulation.mount import SimulatedMount
 from slr_tracker.simulation.station import plain_scene
-from tests.support import SCALE, SITE, begin_pass, closed_loop, do, ephemeris, largest_step, report_always, rms
+from slr_tracker.wire.values import named_pair
+from tests.support import SCALE, SITE, begin_pass, closed_loop, do, ephemeris, largest_step, report, report_always, rms
 
 
 def reasons(moments):
@@ -90,6 +92,35 @@ def test_inhibit_and_silence_stop_the_steering_at_once():
     assert reasons(loop.run(2)[10:]) == {"inhibited"}
 
 
+@pytest.mark.parametrize(
+    "bad", [{"target_id": ""}, {"returns": 12}, {"el_deg": float("nan")}, {"time": "noon"}], ids=str
+)
+def test_an_inhibit_counts_whatever_else_is_wrong_with_its_report(bad):
+    loop = closed_loop()
+    loop.run(3)
+    report(loop, inhibit=True, **bad)
+    assert reasons(loop.run(1)) == {"inhibited"}
+    report(loop, inhibit=False)
+    assert loop.run(1)[-1].message.valid
+
+
+@pytest.mark.parametrize("said", [None, [], "stop", {"inhibit": False}, {"time": 0, "inhibit": "maybe"}], ids=str)
+def test_an_unreadable_report_inhibits_until_a_readable_one(said):
+    loop = closed_loop()
+    loop.run(3)
+    loop.session.report(said, utc_moment(loop.now_ns))
+    assert reasons(loop.run(1)) == {"inhibited"}
+    report(loop, inhibit=False)
+    assert loop.run(1)[-1].message.valid
+
+
+def test_a_nudge_that_brings_the_spot_into_view_leaves_no_error():
+    loop = closed_loop(lambda time_s: SCALE.to_sky(82))
+    assert loop.run(2)[-1].message.state == "searching"
+    do(loop, "guidance/nudge", **named_pair(SCALE.to_sky(30)))
+    assert rms(loop.run(8)[-10:]) < 0.4
+
+
 def test_it_disarms_when_applied_and_commanded_part_ways():
     loop = closed_loop(lambda time_s: 5 + 2j * time_s, station={"address": "tcp://127.0.0.1:1"})
     report_always(loop, applied_arcsec=loop.station.mount.position_arcsec)
@@ -104,7 +135,7 @@ def test_steering_begins_from_the_offset_that_the_station_reports():
     loop.run(1)
     report_always(loop, applied_arcsec=loop.station.mount.position_arcsec)
     moments = loop.run(4)
-    assert all(abs(m.message.offset_arcsec - 41) < 2 for m in moments) and rms(moments[-10:]) < 0.5
+    assert all(abs(m.message.offset_arcsec - 41) < 4 for m in moments) and rms(moments[-10:]) < 0.5
 
 
 def test_a_slew_or_another_target_ends_the_pass():

@@ -132,6 +132,7 @@ def test_a_stream_gives_the_newest_good_frame_and_counts_the_rest():
             frame = source.take()
         assert (frame.number, frame.stamp_ns, frame.exposure_s, source.dropped, source.bad) == (3, 10**18, 0.04, 3, 1)
         assert (frame.pixels == PIXELS + 3).all()
+        assert time.time_ns() - frame.arrived_ns > 0.2e9, "it arrived long before it was taken"
 
 
 @pytest.mark.parametrize(

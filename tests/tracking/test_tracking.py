@@ -236,8 +236,8 @@ def test_a_change_of_conditions_keeps_the_lock_without_a_step(change):
     watcher = Watcher(sky(150, (0, 0), seeing_px=0, laser=Laser((76, 68), 2.1, brightness=25, flicker=0.5)))
     before, after = watcher.run(30)[0][10:], watcher.run(30, **change)[0]
     assert states(after).count("locked") >= 27
-    places_px = [np.mean([message.target[:2] for message in part], axis=0) for part in (before, after)]
-    assert math.dist(*places_px) < 0.15
+    places_px = [np.mean([message.target.place_px for message in part]) for part in (before, after)]
+    assert abs(places_px[1] - places_px[0]) < 0.15
 
 
 def test_a_saturated_sky_is_reported():
