@@ -29,6 +29,16 @@ class Mode(StrEnum):
     SCAN = "scan"
 
 
+class Basis(StrEnum):
+    """What a valid offset rests on."""
+
+    CAMERA = "camera"
+    ECHOES = "echoes"
+    MODEL = "model"
+    SEARCH = "search"
+    OPERATOR = "operator"
+
+
 class Reason(StrEnum):
     """Why a message is not valid."""
 

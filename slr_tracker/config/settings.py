@@ -151,8 +151,19 @@ class GuidanceSettings(Section):
     largest_step_arcsec: Limit = key(
         8.0, "A larger move of the target within a second, that its motion so far does not explain, holds the steering."
     )
+    autonomous: bool = key(
+        False,
+        "Once armed, search, trim the aim on echoes, and end every hold that no person caused. See "
+        "[Unattended](unattended.md).",
+    )
     point_ahead: bool = key(
         True, "With a prediction, hold the spot behind the beam's axis. `false` if the station leads the beam itself."
+    )
+
+
+class LaserSettings(Section):
+    divergence_arcsec: Number = key(
+        20.0, "The beam's full width where it falls to 1/e² of its peak. Within 30% is enough.", ge=1, le=600
     )
 
 
@@ -263,6 +274,7 @@ class Settings(Section):
     optics: OpticsSettings = OpticsSettings()
     mount: MountSettings = MountSettings()
     guidance: GuidanceSettings = GuidanceSettings()
+    laser: LaserSettings = LaserSettings()
     site: SiteSettings = SiteSettings()
     orbits: OrbitsSettings = OrbitsSettings()
     station: StationSettings = StationSettings()

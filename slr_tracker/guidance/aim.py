@@ -77,6 +77,9 @@ class Aim:
         assert self.place_px is not None
         move_px = place_px - self.place_px - (self.scale.to_px(self.nudge_arcsec) if self.scale else 0)
         self.nudge_arcsec, self.place_px = 0j, place_px
+        return self.trim_by(optics, move_px)
+
+    def trim_by(self, optics: OpticsSettings, move_px: complex) -> dict[str, Any]:
         return {"trim_px": _rounded(complex(*optics.trim_px) + self._unbinned(move_px))}
 
     def move_to(self, optics: OpticsSettings, place_px: complex) -> dict[str, Any]:

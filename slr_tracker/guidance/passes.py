@@ -1,20 +1,26 @@
-"""Which pass this is, its prediction, and the time bias of satellites that the station may come back to."""
+"""Which pass this is, its prediction, and where its satellite and earlier ones were found."""
 
+import math
+import statistics
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from slr_tracker.config.settings import Settings
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.orbits.catalogue import Catalogue
 from slr_tracker.guidance.orbits.ephemeris import Ephemeris, Look
+from slr_tracker.guidance.pointing import Fix, PointingModel
+from slr_tracker.guidance.seeking.expectation import Expectation, usual_log_rate
 from slr_tracker.messages import target_key
+from slr_tracker.wire.message import TimeBias
 from slr_tracker.wire.packing import Given
 
 _BIAS_LASTS_NS = 2 * 3600 * 10**9
 _RESTORING_NS = 30 * 10**9
 _RETRY_NS = 5 * 10**9
+_FIX_EVERY_NS, _MOST_FIXES = 4 * 10**9, 8
 EarthRotation = Callable[[int], float]
 
 
@@ -23,6 +29,7 @@ class Bias(NamedTuple):
     measured_ns: int
     prediction_ns: int
     """The start of the prediction that it was measured against. A new prediction has a bias of its own."""
+    fix: Fix | None = None
 
 
 @dataclass
@@ -35,6 +42,12 @@ class Passes:
     problem: str | None = None
     """Why there is no prediction."""
     biases: dict[str, Bias] = field(default_factory=dict)
+    pointing: PointingModel = field(default_factory=PointingModel)
+    time_bias: TimeBias | None = None
+    told: tuple[float, complex | None] | None = None
+    """By the station: a time bias in seconds, and an offset in place of the model's."""
+    _fixes: list[Fix] = field(default_factory=list)
+    _fix_every_ns: int = _FIX_EVERY_NS
     _restore_until_ns: int = 0
     _sought_ns: int | None = None
 
@@ -47,7 +60,8 @@ class Passes:
         return target_key(target_id) in map(target_key, self.names)
 
     def begin(self, target_id: str | None, now_ns: int) -> None:
-        self.pass_id, self.target_id = self.pass_id + 1, target_id
+        self.pointing, self.pass_id, self.target_id = self.learnt_pointing(), self.pass_id + 1, target_id
+        self._fixes, self._fix_every_ns, self.time_bias, self.told = [], _FIX_EVERY_NS, None, None
         self.forget_orbit()
         self.biases = {key: bias for key, bias in self.biases.items() if now_ns - bias.measured_ns < _BIAS_LASTS_NS}
         self.arrive(now_ns)
@@ -87,19 +101,44 @@ class Passes:
             return self.ephemeris.look(utc_ns) if self.ephemeris else None
         return None
 
-    def found(self, look: Look | None, offset_arcsec: complex, now_ns: int) -> None:
-        """The target is seen to need this offset."""
+    def found(self, fix: Fix, is_sure: bool) -> None:
+        """Only what is sure teaches the pointing model."""
         self.stop_restoring()
-        if look and self.ephemeris:
-            prediction = self.ephemeris.prediction
-            self.biases[prediction.numbers[0]] = Bias(look.time_bias_s(offset_arcsec), now_ns, prediction.first_ns)
+        if not (fix.look and self.ephemeris):
+            return
+        prediction = self.ephemeris.prediction
+        bias = Bias(fix.look.time_bias_s(fix.offset_arcsec), fix.time_ns, prediction.first_ns, fix)
+        self.biases[prediction.numbers[0]] = bias
+        if is_sure and (not self._fixes or fix.time_ns - self._fixes[-1].time_ns > self._fix_every_ns):
+            if len(self._fixes) == _MOST_FIXES:
+                self._fixes, self._fix_every_ns = self._fixes[1::2], 2 * self._fix_every_ns
+            self._fixes.append(fix)
+            self.time_bias = self.pointing.time_bias(self._fixes)
 
-    def remembered_arcsec(self, now_ns: int) -> complex | None:
-        """Where to look for a satellite that the station has just come back to, until it is found."""
-        look = self.look(now_ns) if now_ns < self._restore_until_ns else None
-        if look and self.ephemeris:
-            prediction = self.ephemeris.prediction
-            bias = self.biases.get(prediction.numbers[0])
-            if bias and bias.prediction_ns == prediction.first_ns:
-                return -bias.time_bias_s * look.rate_arcsec_s
-        return None
+    def learnt_pointing(self) -> PointingModel:
+        """With this pass. Its first fix was taken as soon as anything showed, and is the least exact."""
+        if not (fixes := self._fixes[1:]):
+            return self.pointing
+        logs = [math.log(fix.echoes_s) - usual_log_rate(fix.look) for fix in fixes if fix.echoes_s]
+        return self.pointing.after(fixes, statistics.fmean(logs) if logs else None)
+
+    def forget_pointing(self, axes: Literal["azel", "radec"]) -> None:
+        self.pointing, self._fixes, self.time_bias, self.biases = PointingModel(axes=axes), [], None, {}
+
+    def is_restoring(self, now_ns: int) -> bool:
+        return now_ns < self._restore_until_ns
+
+    def expectation(self, now_ns: int, from_model: bool) -> Expectation:
+        """What the station has told comes first, then where this satellite was lately, then the model."""
+        look, prediction = self.look(now_ns), self.ephemeris and self.ephemeris.prediction
+        bias = self.biases.get(prediction.numbers[0]) if prediction else None
+        told = self.told
+        if not told and bias and prediction and bias.prediction_ns == prediction.first_ns:
+            if bias.fix:
+                return Expectation(self.pointing, bias.fix, 1.5)
+            told = bias.time_bias_s, 0j
+        if not told:
+            return Expectation(self.pointing)
+        offset = self.pointing.offset_arcsec(look) * from_model if told[1] is None else told[1]
+        offset -= told[0] * look.rate_arcsec_s if look else 0
+        return Expectation(self.pointing, Fix(now_ns, look, offset), 3 + 0.1 * abs(offset))

@@ -12,7 +12,7 @@ from slr_tracker.guidance.limits import Limits
 from slr_tracker.guidance.offsets import OffsetHistory
 from slr_tracker.guidance.phases import BACK, MODES, REFUSE, STAY, Event, Phase, next_phase
 from slr_tracker.guidance.scan import Scan
-from slr_tracker.messages import InhibitReason, Mode, Reason
+from slr_tracker.messages import Basis, InhibitReason, Mode, Reason
 from slr_tracker.wire.packing import Given
 
 HEARTBEAT_S = 0.2
@@ -29,6 +29,10 @@ _REPEAT_S = 0.5
 class Decision(NamedTuple):
     inhibit: InhibitReason | None
     limited: str | None = None
+    basis: Basis | None = None
+
+
+Wish = tuple[complex, Basis] | InhibitReason
 
 
 @dataclass
@@ -50,6 +54,7 @@ class Steering:
     _before_routine: tuple[Phase, InhibitReason] = Phase.DISARMED, DISARMED
     _goal_arcsec: complex | None = None
     _goal_until_s: float = math.inf
+    _goal_basis: Basis = Basis.OPERATOR
 
     @property
     def mode(self) -> Mode:
@@ -73,11 +78,14 @@ class Steering:
         self.routine, self._before_routine, self.arm_when_known = routine, before, False
         self._goal_arcsec, self._goal_until_s = None, math.inf
 
-    def go_to(self, offset_arcsec: complex) -> None:
-        self._goal_arcsec, self._goal_until_s = offset_arcsec, math.inf
+    def go_to(self, offset_arcsec: complex, basis: Basis = Basis.OPERATOR) -> None:
+        self._goal_arcsec, self._goal_until_s, self._goal_basis = offset_arcsec, math.inf, basis
 
-    def go_by(self, step_arcsec: complex) -> None:
-        self.go_to((self._offsets.sent_arcsec if self._goal_arcsec is None else self._goal_arcsec) + step_arcsec)
+    def go_by(self, step_arcsec: complex) -> complex:
+        self.go_to(
+            goal := (self._offsets.sent_arcsec if self._goal_arcsec is None else self._goal_arcsec) + step_arcsec
+        )
+        return goal
 
     def begin_pass(self, now_s: float) -> None:
         """The mount drops its offset in one step, told or not."""
@@ -86,12 +94,15 @@ class Steering:
         self.handle(Event.PASS)
         self._offsets.send(now_s, 0j)
         if self.phase is not Phase.DISARMED:
-            self.go_to(0j)
+            self.go_to(0j, Basis.MODEL)
 
     def decide(
-        self, now_s: float, blocked: InhibitReason | None, along: complex, guide: Callable[[], complex | InhibitReason]
+        self,
+        now_s: float,
+        blocked: InhibitReason | None,
+        guide: Callable[[], Wish],
+        scan: Callable[[Scan], Wish | None],
     ) -> Decision:
-        """`along` is the direction of the track."""
         elapsed_s, self._decided_s, sent = (
             min(max(now_s - self._decided_s, 0), HEARTBEAT_S),
             now_s,
@@ -108,10 +119,12 @@ class Steering:
         if self.phase is Phase.DISARMED:
             return Decision(self.why)
         if blocked:
-            self._end_routine(blocked.detail)
+            if isinstance(self.routine, Calibration):
+                self._end_routine(blocked.detail)
             return Decision(blocked)
-        if isinstance(wanted := self._want(now_s, along, guide), InhibitReason):
-            return Decision(wanted)
+        if isinstance(wish := self._want(now_s, guide, scan), InhibitReason):
+            return Decision(wish)
+        wanted, basis = wish
         if not cmath.isfinite(wanted):
             self.handle(Event.DISARM, InhibitReason(Reason.RUNAWAY, "the correction was not a number"))
             return Decision(self.why)
@@ -120,23 +133,21 @@ class Steering:
         self.wanted_arcsec, self.steered_s = wanted, now_s
         if self._goal_arcsec is not None and (limited is None or (limited == "total" and offset == sent)):
             self._goal_until_s = min(self._goal_until_s, now_s + _REPEAT_S)
-        return Decision(None, limited)
+        return Decision(None, limited, basis)
 
-    def _want(
-        self, now_s: float, along: complex, guide: Callable[[], complex | InhibitReason]
-    ) -> complex | InhibitReason:
+    def _want(self, now_s: float, guide: Callable[[], Wish], scan: Callable[[Scan], Wish | None]) -> Wish:
         if (routine := self.routine) and self._goal_arcsec is None:
             if isinstance(routine, Scan):
-                wanted = routine.advance_arcsec(now_s, self._offsets.sent_arcsec, along)
-            else:
-                wanted = routine.advance_arcsec(now_s, self._offsets.model, self.limits.rate_arcsec_s)
-            if wanted is not None:
-                return wanted
+                if wish := scan(routine):
+                    return wish
+            elif (wanted := routine.advance_arcsec(now_s, self._offsets.model, self.limits.rate_arcsec_s)) is not None:
+                return wanted, Basis.OPERATOR
             self._end_routine(None)
-        if self.phase is not Phase.GUIDING or (self._goal_arcsec is not None and self._goal_until_s == math.inf):
-            return self.why if self._goal_arcsec is None else self._goal_arcsec
-        if isinstance(guided := guide(), InhibitReason) and self._goal_arcsec is not None:
-            return self._goal_arcsec
+        ordered = None if self._goal_arcsec is None else (self._goal_arcsec, self._goal_basis)
+        if self.phase is not Phase.GUIDING or (ordered and self._goal_until_s == math.inf):
+            return ordered or self.why
+        if isinstance(guided := guide(), InhibitReason) and ordered:
+            return ordered
         self._goal_arcsec = None
         return guided
 

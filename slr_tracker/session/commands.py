@@ -15,7 +15,7 @@ from slr_tracker.guidance.aim import missing_calibration
 from slr_tracker.guidance.calibration import Calibration
 from slr_tracker.guidance.optics import field_turn_deg
 from slr_tracker.guidance.phases import Event
-from slr_tracker.guidance.scan import Scan, ScanPattern
+from slr_tracker.guidance.scan import Scan
 from slr_tracker.guidance.steering import DISARMED, HELD, UNKNOWN_OFFSET
 from slr_tracker.messages import InhibitReason, Mode, State, target_key
 from slr_tracker.session.pipeline import Pipeline
@@ -97,7 +97,7 @@ def resume(pipeline: Pipeline, keep_as_trim: bool = False) -> None:
 def nudge(pipeline: Pipeline, axis1: Step = 0.0, axis2: Step = 0.0) -> None:
     """Add to the offset until the pass ends."""
     pipeline.steering.check(Event.MOVE)
-    pipeline.steering.go_by(complex(axis1, axis2))
+    pipeline.expect_at(pipeline.steering.go_by(complex(axis1, axis2)), pipeline.settings.laser.divergence_arcsec / 4)
     pipeline.passes.stop_restoring()
     if pipeline.steering.mode is Mode.GUIDE and pipeline.estimate.target:
         # The aim point moves too, or the next frame would undo it. With no target, the nudge only looks for one.
@@ -122,12 +122,12 @@ def scan(
     step_arcsec: Annotated[float, Field(ge=0.1, le=36000)] = 15.0,
     dwell_s: Annotated[float, Field(ge=0, le=60)] = 0.5,
 ) -> None:
-    """Sweep until there is a lock or an echo, else return to the start."""
+    """Search until there is a lock or an echo, else return to the start."""
     pipeline.steering.check(Event.SCAN)
     if pipeline.estimate.state is State.LOCKED:
         raise Refusal("the target is in view, so there is nothing to scan for")
-    pattern = ScanPattern(along_arcsec, cross_arcsec, step_arcsec, dwell_s)
-    routine = Scan(pattern, pipeline.offsets.sent_arcsec, pipeline.offsets.model.settling_s)
+    routine = Scan(pipeline.offsets.sent_arcsec, complex(along_arcsec, cross_arcsec), step_arcsec, dwell_s)
+    pipeline.expect_at(routine.start_arcsec, max(along_arcsec, cross_arcsec) / 6)
     pipeline.steering.handle(Event.SCAN, routine=routine)
 
 
@@ -193,10 +193,21 @@ def set_aim(pipeline: Pipeline, x: float, y: float) -> None:
 
 
 @_command("pass")
-def begin_pass(pipeline: Pipeline, target_id: Name) -> None:
-    """Naming the present target changes nothing, so that a retry cannot clear the offset."""
-    if not pipeline.passes.target_id or target_key(pipeline.passes.target_id) != target_key(target_id):
+def begin_pass(
+    pipeline: Pipeline,
+    target_id: Name,
+    time_bias_ms: Annotated[float | None, Field(ge=-1e5, le=1e5, description="Expected. Positive if late.")] = None,
+    offset_arcsec: Annotated[Offset | None, Field(description="Expected, in place of the pointing model's.")] = None,
+) -> None:
+    """Naming the present target begins no new pass, so that a retry cannot clear the offset."""
+    passes = pipeline.passes
+    if not passes.target_id or target_key(passes.target_id) != target_key(target_id):
         pipeline.begin_pass(target_id)
+    told = (time_bias_ms or 0) / 1000, offset_arcsec
+    if (time_bias_ms, offset_arcsec) != (None, None) and told != passes.told:
+        passes.told = told
+        passes.arrive(pipeline.now_ns)
+        pipeline.expect_anew()
 
 
 @_command("pass/end")

@@ -17,11 +17,16 @@ from slr_tracker.guidance.orbits.ephemeris import Look
 from slr_tracker.guidance.passes import Passes
 from slr_tracker.guidance.phases import Event, Phase
 from slr_tracker.guidance.point_ahead import PointAhead
+from slr_tracker.guidance.pointing import Fix, PointingModel
+from slr_tracker.guidance.scan import Scan
+from slr_tracker.guidance.seeking.expectation import Expectation
+from slr_tracker.guidance.seeking.looks import Eye
+from slr_tracker.guidance.seeking.seeker import Origin, Seeker, Situation
 from slr_tracker.guidance.station import Station
-from slr_tracker.guidance.steering import DISARMED, HEARTBEAT_S, UNKNOWN_OFFSET, Decision, Steering
+from slr_tracker.guidance.steering import DISARMED, HEARTBEAT_S, UNKNOWN_OFFSET, Decision, Steering, Wish
 from slr_tracker.guidance.timing import FrameClock, Timeline
 from slr_tracker.guidance.trust import Trust
-from slr_tracker.messages import Frame, InhibitReason, Json, Mode, Reason, State
+from slr_tracker.messages import Basis, Frame, InhibitReason, Json, Mode, Reason, State
 from slr_tracker.session.saved_state import SavedState
 from slr_tracker.tracking.choice import NO_TARGET, Choice
 from slr_tracker.tracking.tracker import Tracker
@@ -54,6 +59,7 @@ class Pipeline:
     controller: Controller
     steering: Steering
     point_ahead: PointAhead
+    seeker: Seeker
     _expected: MountModel
     """By the settings."""
     tracker: Tracker | None = None
@@ -63,6 +69,9 @@ class Pipeline:
     now_ns: int = 0
     time_inhibit: InhibitReason | None = None
     last_look: Look | None = None
+    _aim_shift: tuple[complex, Basis] = 0j, Basis.CAMERA
+    """Where the beam is held beside the aim point, to find and keep the best echoes."""
+    _has_orbit: bool = False
     _seq: int = 0
     _unseen_since_gap: bool = False
     _observed_s: float = -math.inf
@@ -85,12 +94,18 @@ class Pipeline:
         self.station = Station(settings.station.silence_s, bool(settings.station.address))
         self.controller = Controller(self.offsets, follows, Trust(self.offsets))
         self.point_ahead, self._expected = PointAhead(), self.offsets.model
+        self.seeker = Seeker(self.offsets, Expectation(passes.pointing))
         self.steering = Steering(self.offsets, Limits.for_target(settings.guidance, []))
 
     def start(self, saved: SavedState) -> None:
         passes, steering = self.passes, self.steering
         passes.pass_id, passes.biases = saved.pass_id, dict(saved.biases)
         passes.target_id = saved.target_id or self.settings.orbits.target
+        is_usable = saved.pointing and saved.pointing.axes == self.settings.mount.axes
+        passes.pointing = (
+            saved.pointing if saved.pointing and is_usable else PointingModel(axes=self.settings.mount.axes)
+        )
+        self.expect_anew()
         self.offsets.assume(complex(*saved.offset_arcsec or (0, 0)))
         if saved.offset_arcsec is None:
             steering.offset_known = False
@@ -122,6 +137,22 @@ class Pipeline:
         self.timeline.advance(now_ns)
         self.passes.update(now_ns, self.settings)
         self.steering.limits = Limits.for_target(self.settings.guidance, self.passes.names)
+        if bool(self.passes.ephemeris) != self._has_orbit:
+            self._has_orbit = not self._has_orbit
+            if self._has_orbit and self.seeker.origin is Origin.EXPECTED:
+                self.expect_anew()
+
+    def expect_anew(self) -> None:
+        self.seeker.expect(self.passes.expectation(self.now_ns, self.settings.guidance.autonomous))
+
+    def expect_at(self, offset_arcsec: complex, sigma_arcsec: float) -> None:
+        """The operator thinks that the satellite is there."""
+        fix = Fix(self.now_ns, self.passes.look(self.now_ns), offset_arcsec - self._fix_shift_arcsec)
+        self.seeker.expect(Expectation(self.passes.pointing, fix, sigma_arcsec))
+
+    @property
+    def _fix_shift_arcsec(self) -> complex:
+        return (self.point_ahead.lead_arcsec or 0j) - (self.station.manual_arcsec or 0j)
 
     def absorb_clock_step(self, step_ns: int) -> None:
         self.timeline.absorb(step_ns)
@@ -130,7 +161,9 @@ class Pipeline:
 
     def begin_pass(self, target_id: str | None) -> None:
         """With no target, this only ends the pass before."""
+        self.keep_learnt_aim()
         self.passes.begin(target_id, self.now_ns)
+        self.seeker, self._aim_shift = Seeker(self.offsets, Expectation(self.passes.pointing)), (0j, Basis.CAMERA)
         self.know_offset()
         self.steering.begin_pass(self.timeline.now_s)
         self.controller.trust.begin_pass()
@@ -138,6 +171,13 @@ class Pipeline:
         self.aim.nudge_arcsec = 0j
         self.forget_target()
         self.advance(self.now_ns)
+        self.expect_anew()
+
+    def keep_learnt_aim(self) -> None:
+        """As the trim, at the end of a pass."""
+        lacking_arcsec, scale = self.seeker.aim_arcsec, self.aim.scale
+        if self.settings.guidance.autonomous and lacking_arcsec and scale and not self.aim.mismatch:
+            self.configure({"optics": self.aim.trim_by(self.settings.optics, -scale.to_px(lacking_arcsec))})
 
     def observe(self, frame: Frame) -> None:
         """Refuses a frame that cannot be used, and is then as it was."""
@@ -156,7 +196,10 @@ class Pipeline:
             self.controller.forget_target()
         look = self.passes.look(exposed_ns)
         self.point_ahead.update(settings, look, self.passes.problem, self.station, now_s)
-        lead_arcsec, pointing_deg = self.point_ahead.lead_arcsec or 0j, self.pointing_deg(look, now_s)
+        lead_arcsec, pointing_deg = (
+            (self.point_ahead.lead_arcsec or 0j) + self._aim_shift[0],
+            self.pointing_deg(look, now_s),
+        )
         self.aim.update(settings.optics, geometry, pointing_deg, lead_arcsec, self.controller.trust.flipped)
         assert self.aim.place_px is not None
         scale, shift_arcsec, interval_s = self.aim.scale, lead_arcsec + self.aim.nudge_arcsec, self.clock.interval_s
@@ -182,7 +225,7 @@ class Pipeline:
         )
         self.estimate = self.tracker.step(view)
         self._unanswered = frame.number, exposed_ns, time_source
-        self._react(look)
+        self._react(time_s)
 
     @property
     def _calibration(self) -> Calibration | None:
@@ -192,20 +235,45 @@ class Pipeline:
 
     @property
     def _is_guiding(self) -> bool:
-        return self.steering.phase is Phase.GUIDING and self._decision.inhibit is None
+        """On the camera's target."""
+        is_steering = self.steering.phase is Phase.GUIDING and self._decision.inhibit is None
+        return is_steering and self.seeker.origin is Origin.CAMERA
 
-    def _react(self, look: Look | None) -> None:
+    def _react(self, time_s: float) -> None:
         steering, controller, probe = self.steering, self.controller, self.controller.probe
         if step := controller.observe(self.estimate, self._is_guiding, self.settings.guidance.largest_step_arcsec):
-            steering.handle(Event.PAUSE, step)
+            if not self.settings.guidance.autonomous:
+                steering.handle(Event.PAUSE, step)
         elif probe and not controller.probe and self._is_guiding:
             # The spot that was being probed is no longer the target.
-            steering.go_to(probe.sent_arcsec)
+            steering.go_to(probe.sent_arcsec, Basis.SEARCH)
         if self.estimate.measurement and not self.time_inhibit:
             self._unseen_since_gap = False
             steering.handle(Event.LOCK)
-            if self.aim.scale and not (self.aim.inhibit or self._calibration):
-                self.passes.found(look, controller.needed_arcsec - (self.station.manual_arcsec or 0), self.now_ns)
+        if self._is_camera_usable:
+            aimed_arcsec = controller.needed_arcsec - (self.station.manual_arcsec or 0) - self._aim_shift[0]
+            self.seeker.see(time_s, aimed_arcsec, self.estimate.state is State.LOCKED)
+
+    @property
+    def _is_camera_usable(self) -> bool:
+        is_blocked = self.time_inhibit or self.aim.inhibit or self.point_ahead.inhibit or self._calibration
+        return bool(self.estimate.target and self.aim.scale and not is_blocked)
+
+    def _follow_satellite(self, look: Look | None, ahead_s: float) -> None:
+        now_s, camera, geometry = self.timeline.now_s, None, self.aim.geometry
+        if self.estimate.state is State.NO_FRAMES:
+            self.point_ahead.update(self.settings, look, self.passes.problem, self.station, now_s)
+            self.offsets.held_arcsec = self.offsets.tube_arcsec(now_s)
+        elif self.aim.scale and geometry and not self.aim.inhibit and (not look or (look.sunlit and look.sky_is_dark)):
+            radius_arcsec = 0.3 * min(geometry.size_px) * self.aim.scale.arcsec_per_px
+            camera = Eye(radius_arcsec, max(6 * self.clock.interval_s, 0.4), 1.2)
+        beam_arcsec, limits = self.settings.laser.divergence_arcsec / 4, self.steering.limits
+        situation = Situation(now_s, self.now_ns, look, ahead_s, self._fix_shift_arcsec, beam_arcsec, limits, camera)
+        self.seeker.follow(situation, self._is_camera_usable)
+        if self.seeker.origin is not Origin.CAMERA:
+            self.seeker.digest()
+            if self.seeker.has_echoes:
+                self.steering.handle(Event.LOCK)
 
     def message(self, stopping: bool) -> Message:
         """The answer to the frame just observed or, if that has had its answer, a heartbeat."""
@@ -213,21 +281,21 @@ class Pipeline:
         if self._unanswered is None and now_s - self._observed_s > self.clock.patience_s:
             self.estimate = _NO_FRAMES
         interval_s = min(self.clock.interval_s, HEARTBEAT_S)
-        look = self.passes.look(now_ns + round(self.controller.lead_s(interval_s) * 1e9))
-        along = look.rate_arcsec_s / abs(look.rate_arcsec_s) if look else 1
+        ahead_s = self.controller.lead_s(interval_s if self.estimate.state is not State.NO_FRAMES else 0.1)
+        self._follow_satellite(look := self.passes.look(now_ns + round(ahead_s * 1e9)), ahead_s)
         if stopping:
             self._decision = Decision(_STOPPING)
         else:
             self._decision = self.steering.decide(
-                now_s, self.station.inhibit_at(now_s), along, lambda: self._guide(now_ns, now_s, interval_s, look)
+                now_s, self.station.inhibit_at(now_s), lambda: self._guide(now_s, interval_s, look), self._seek
             )
-        inhibit, limited = self._decision
+        inhibit, limited, basis = self._decision
         if inhibit and mount.applies == "along_track" and look and self.last_look:
             # Such a mount goes on holding the last offset along and across the track.
             self.offsets.send(now_s, self.last_look.carry(self.offsets.sent_arcsec, look))
         self.last_look = look
         details = dict.fromkeys(each.detail for each in (inhibit, *self._frame_inhibits(look))) if inhibit else ()
-        if not inhibit and self.steering.mode is Mode.GUIDE and not self.controller.is_proven and self.estimate.target:
+        if self._is_guiding and not self.controller.is_proven and self.estimate.target:
             limited = limited or "unproven"
 
         offset = self.offsets.sent_arcsec if self.steering.offset_known else None
@@ -247,6 +315,7 @@ class Pipeline:
             state=self.estimate.state,
             mode=self.steering.mode,
             valid=not inhibit and offset is not None,
+            guided_by=basis if offset is not None else None,
             reason=inhibit.code.value if inhibit else None,
             detail=". ".join(details) or None,
             pass_id=self.passes.pass_id,
@@ -255,10 +324,11 @@ class Pipeline:
             exposed_ns=exposed_ns,
             target=target,
             aim_px=aim_px,
-            point_ahead_arcsec=self.point_ahead.lead_arcsec if self.aim.scale else None,
+            point_ahead_arcsec=self.point_ahead.lead_arcsec,
             error_px=target.place_px - aim_px if target and aim_px is not None else None,
             offset_arcsec=offset,
             along_track=along_track,
+            time_bias=self.passes.time_bias,
             limited=limited,
             time_source=time_source,
         )
@@ -273,17 +343,29 @@ class Pipeline:
         )
         return [inhibit for inhibit in inhibits if inhibit]
 
-    def _guide(self, now_ns: int, now_s: float, interval_s: float, look: Look | None) -> complex | InhibitReason:
-        inhibit = next(iter(self._frame_inhibits(look)), None)
+    def _guide(self, now_s: float, interval_s: float, look: Look | None) -> Wish:
+        inhibit, seeker = next(iter(self._frame_inhibits(look)), None), self.seeker
         if not inhibit and now_s - self._observed_s > self.clock.patience_s:
             inhibit = InhibitReason(Reason.STALE, f"the frame took {now_s - self._observed_s:.2f} s to work on")
-        # A gap may have been a step of the clock, so the forecast is not trusted across one.
-        if not (inhibit or self._unseen_since_gap) and self.estimate.target and self.controller.ready:
-            return self.controller.advance_arcsec(now_s, interval_s, look, self.steering.limits.rate_arcsec_s)
-        remembered = self.passes.remembered_arcsec(now_ns)
-        if remembered is not None and self.estimate.state is State.SEARCHING and not self.time_inhibit:
-            return remembered
+        if seeker.origin is Origin.CAMERA:
+            # A gap may have been a step of the clock, so the forecast is not trusted across one.
+            if not (inhibit or self._unseen_since_gap) and self.controller.ready:
+                offset = self.controller.advance_arcsec(now_s, interval_s, look, self.steering.limits.rate_arcsec_s)
+                basis = self._aim_shift[1] if self.estimate.state is State.LOCKED else Basis.MODEL
+                return offset, basis if self.controller.is_proven else Basis.SEARCH
+        elif self.point_ahead.inhibit:
+            return self.point_ahead.inhibit
+        elif seeker.has_echoes or (self.settings.guidance.autonomous and self.passes.target_id):
+            return self._seek(None) or NO_TARGET
+        elif self.passes.is_restoring(self.now_ns) and seeker.expected.anchor and not self.time_inhibit:
+            return seeker.expected.offset_arcsec(look) + self._fix_shift_arcsec, Basis.MODEL
         return inhibit or InhibitReason(Reason.NO_TARGET, "waiting for the next frame")
+
+    def _seek(self, scan: Scan | None) -> Wish | None:
+        if self.station.returns and not (scan or self.seeker.is_listening):
+            return self.seeker.expected.offset_arcsec(self.last_look) + self._fix_shift_arcsec, Basis.ECHOES
+        wish = self.seeker.advance_arcsec(scan)
+        return wish and (self.offsets.through_play(wish[0]), wish[1])
 
     def catch_up(self) -> None:
         """The work that can wait until the message has gone."""
@@ -296,9 +378,23 @@ class Pipeline:
             if self.settings.optics.aim == "beam":
                 satellite_px = target.place_px if target else None
                 self.aim.beam.add(tracker.view.pixels, tracker.view.time_s, self.aim.fixed_px, satellite_px)
+        self._learn_pointing()
         if steering.finished:
             finished, steering.finished = steering.finished, None
             self._store(finished)
+
+    def _learn_pointing(self) -> None:
+        seeker, is_camera = self.seeker, self.seeker.origin is Origin.CAMERA
+        seeker.digest()
+        is_trimming = is_camera and self.settings.guidance.autonomous and self._is_guiding
+        self._aim_shift = (
+            seeker.aim_shift_arcsec()
+            if is_trimming and self.controller.is_proven
+            else (seeker.aim_arcsec * self.settings.guidance.autonomous, Basis.CAMERA)
+        )
+        if (fix := seeker.fix()) and (not is_camera or self.estimate.state is State.LOCKED):
+            is_sure = seeker.has_echoes or (self._mount_follows and self.controller.is_proven)
+            self.passes.found(fix, is_sure and self.steering.offset_known)
 
     def _learn(self, tracker: Tracker) -> None:
         controller, calibration, sighting = self.controller, self._calibration, self.controller.sighting
@@ -352,6 +448,9 @@ class Pipeline:
         self.settings, self.station.silence_s = settings, settings.station.silence_s
         if (settings.site, settings.orbits, settings.mount.axes) != (before.site, before.orbits, before.mount.axes):
             self.passes.forget_orbit()
+        if settings.mount.axes != before.mount.axes:
+            self.passes.forget_pointing(settings.mount.axes)
+            self.expect_anew()
         if self.tracker:
             self.tracker.settings = settings
         if settings.mount != before.mount:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from slr_tracker.guidance.phases import Event, Phase
-from slr_tracker.messages import InhibitReason, Reason
+from slr_tracker.messages import Basis, InhibitReason, Reason
 from slr_tracker.session.pipeline import Pipeline
 from slr_tracker.wire.report import Report, read_report
 
@@ -30,6 +30,7 @@ def hear(pipeline: Pipeline, said: Any) -> None:
 
 def _follow(pipeline: Pipeline, report: Report, time_s: float) -> None:
     station, steering, passes, offsets = pipeline.station, pipeline.steering, pipeline.passes, pipeline.offsets
+    had_returns = station.returns
     was_tracking, slewed, paddle_moved = (
         station.tracking,
         station.has_slewed(report, time_s),
@@ -45,12 +46,22 @@ def _follow(pipeline: Pipeline, report: Report, time_s: float) -> None:
     elif report.tracking and not was_tracking:
         pipeline.forget_target()
         passes.arrive(pipeline.now_ns)
+        pipeline.expect_anew()
     station.hear(report, time_s, passes.look(report.time_ns))
     if paddle_moved:
         steering.handle(Event.PAUSE, _PADDLE)
-    if station.returns and steering.phase is Phase.SCANNING:
-        steering.handle(Event.PAUSE, _ECHOES)
-        steering.go_to(offsets.motor_arcsec(time_s))
+    if (echoes := report.echoes) and station.tracking:
+        start_s, end_s = map(pipeline.timeline.seconds, (echoes.start_ns, echoes.end_ns))
+        pipeline.seeker.hear(start_s, end_s, echoes.count, echoes.noise, pipeline.timeline.now_s)
+    elif station.returns and not pipeline.seeker.is_listening:
+        # A flag says nothing of the peak, so the search just stops.
+        if not had_returns:
+            pipeline.expect_at(offsets.motor_arcsec(time_s), pipeline.settings.laser.divergence_arcsec / 4)
+        if steering.phase is Phase.SCANNING and pipeline.settings.guidance.autonomous:
+            steering.handle(Event.LOCK)
+        elif steering.phase is Phase.SCANNING:
+            steering.handle(Event.PAUSE, _ECHOES)
+            steering.go_to(offsets.motor_arcsec(time_s), Basis.ECHOES)
     if (applied := report.applied_arcsec) is None:
         return
     if (

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from slr_tracker.guidance.passes import Bias
+from slr_tracker.guidance.pointing import PointingModel
 
 _TRUSTED_NS = 600 * 10**9
 
@@ -21,6 +22,7 @@ class SavedState(BaseModel):
     ramping: bool = False
     """The offset was changing so fast that the mount has probably gone further."""
     biases: dict[str, Bias] = {}
+    pointing: PointingModel | None = None
 
     def aged(self, now_ns: int) -> Self:
         """With only what can still be true."""

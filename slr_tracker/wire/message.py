@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, NonNegativeInt, with_config
 
-from slr_tracker.messages import Json, Mode, State
+from slr_tracker.messages import Basis, Json, Mode, State
 from slr_tracker.wire.values import Offset, Pixel, Rounded, TimeNs, adapter
 
 WIRE_NAMES = ConfigDict(alias_generator=lambda name: name.removesuffix("_ns"), serialize_by_alias=True)
@@ -31,6 +31,12 @@ class AlongTrack:
     along_arcsec: Rounded
     cross_arcsec: Rounded
     time_bias_ms: Rounded
+
+
+@dataclass(frozen=True)
+class TimeBias:
+    ms: Rounded
+    sigma_ms: Rounded
 
 
 @with_config(WIRE_NAMES | {"use_attribute_docstrings": True, "json_schema_serialization_defaults_required": True})
@@ -66,6 +72,9 @@ class Message:
     """`watch` (disarmed), `guide`, `hold`, `calibrate` or `scan`."""
     valid: bool
     """Whether the mount should apply the offset."""
+    guided_by: Basis | None = None
+    """What a valid offset rests on: `camera` or `echoes`, which say that the beam is on the satellite; `model` (learnt,
+    told or coasting, and not confirmed now); `search` (a probe too); or `operator`."""
     reason: str | None = None
     """If not, why, as a code."""
     detail: str | None = None
@@ -86,7 +95,10 @@ class Message:
     along_track: AlongTrack | None = None
     """The same offset along the motion and across it (positive a quarter turn on, in the sense from `axis1` to
     `axis2`). The time bias is minus the along-track angle over the angular rate: positive if the satellite is late. It
-    includes the mount's own error. `null` without a prediction."""
+    includes the mount's own error, so it is an order and no measurement. `null` without a prediction."""
+    time_bias: TimeBias | None = None
+    """The orbit's own, apart from the pointing model, with its standard deviation. `null` until the satellite
+    is found."""
     limited: str | None = None
     """What held the offset back: `total`, `rate`, `unproven` (the mount is being probed, to see that the picture
     follows) or `null`. With any but `null`, the beam may not be on the satellite yet."""

@@ -31,8 +31,8 @@ def sidereal_angle_rad(utc_ns: np.ndarray, ut1_minus_utc_s: float) -> np.ndarray
     return (seconds + gained_s) % 86400 * (2 * np.pi / 86400)
 
 
-def is_sunlit(positions_m: np.ndarray, utc_ns: np.ndarray) -> np.ndarray:
-    """Whether the Sun's centre is above Earth's limb. The Sun is placed to 0.01°."""
+def sun_directions(utc_ns: np.ndarray) -> np.ndarray:
+    """Earth-fixed, to 0.01°."""
     days = (utc_ns - _J2000_NS) / DAY_NS
     anomaly = np.radians(357.528 + 0.9856003 * days)
     longitude = np.radians(280.460 + 0.9856474 * days + 1.915 * np.sin(anomaly) + 0.020 * np.sin(2 * anomaly))
@@ -40,6 +40,10 @@ def is_sunlit(positions_m: np.ndarray, utc_ns: np.ndarray) -> np.ndarray:
     equatorial = (np.cos(longitude) + 1j * np.cos(tilt) * np.sin(longitude)) * np.exp(
         -1j * sidereal_angle_rad(utc_ns, 0)
     )
-    sun = np.column_stack([equatorial.real, equatorial.imag, np.sin(tilt) * np.sin(longitude)])
-    toward_m = (positions_m * sun).sum(axis=1)
+    return np.column_stack([equatorial.real, equatorial.imag, np.sin(tilt) * np.sin(longitude)])
+
+
+def is_sunlit(positions_m: np.ndarray, utc_ns: np.ndarray) -> np.ndarray:
+    """Whether the Sun's centre is above Earth's limb."""
+    toward_m = (positions_m * sun_directions(utc_ns)).sum(axis=1)
     return (toward_m > 0) | ((positions_m**2).sum(axis=1) - toward_m**2 > RADIUS_M**2)

@@ -10,11 +10,13 @@ import numpy as np
 from slr_tracker.config.settings import SiteSettings
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.orbits.catalogue import Orbit
-from slr_tracker.guidance.orbits.earth import SPIN_RAD_S, is_sunlit, site_position_m
+from slr_tracker.guidance.orbits.cpf import PositionTable
+from slr_tracker.guidance.orbits.earth import RADIUS_M, SPIN_RAD_S, is_sunlit, site_position_m, sun_directions
 
-_ARCSEC_PER_RAD = 206264.806
+ARCSEC_PER_RAD = 206264.806
 _LIGHT_M_S = 299_792_458.0
 _STEP_NS, _STEPS = 250_000_000, 128
+_TWILIGHT = math.sin(math.radians(-3))
 Vector = tuple[float, float, float]
 
 
@@ -29,6 +31,19 @@ class Look(NamedTuple):
     point_ahead_arcsec: complex
     """From where the satellite is seen to where the beam must go."""
     sunlit: bool
+    sky_is_dark: bool
+    range_m: float
+    axes_rad: complex
+    """The mount's two angles: azimuth and elevation, or minus the hour angle and declination."""
+    zenithward: complex
+    """The way that a tube must be lifted against its sag, times the cosine of the elevation."""
+    from_table: bool
+    """And not from element sets, which err far more."""
+
+    @property
+    def height_m(self) -> float:
+        sine = math.sin(math.radians(self.elevation_deg))
+        return max(math.sqrt(RADIUS_M**2 + self.range_m**2 + 2 * RADIUS_M * self.range_m * sine) - RADIUS_M, 1e5)
 
     def along_and_cross(self, offset_arcsec: complex) -> complex:
         return offset_arcsec * abs(self.rate_arcsec_s) / self.rate_arcsec_s
@@ -70,13 +85,22 @@ class Ephemeris:
         upward = _cross(toward, sideways) if self.equatorial else _cross(sideways, toward)
         length = max(math.hypot(*sideways), 1e-12)
         ground, inertial = (complex(_dot(v, sideways), _dot(v, upward)) / length for v in (rest[:3], rest[3:6]))
+        if self.equatorial:
+            angles = math.atan2(toward[0], toward[2] * pole[1] - toward[1] * pole[2]), _dot([*toward], pole)
+        else:
+            angles = math.atan2(east, north), toward[2]
         return Look(
             math.degrees(math.atan2(east, north)) % 360,
             math.degrees(math.atan2(up, math.hypot(east, north))),
-            ground * _ARCSEC_PER_RAD / range_m or 1e-9 + 0j,
-            -inertial * _ARCSEC_PER_RAD / range_m,
-            2 * inertial * _ARCSEC_PER_RAD / _LIGHT_M_S,
+            ground * ARCSEC_PER_RAD / range_m or 1e-9 + 0j,
+            -inertial * ARCSEC_PER_RAD / range_m,
+            2 * inertial * ARCSEC_PER_RAD / _LIGHT_M_S,
             rest[6] > 0.5,
+            rest[7] < _TWILIGHT,
+            range_m,
+            complex(angles[0], math.asin(min(max(angles[1], -1), 1))),
+            complex(sideways[2], upward[2]) / length,
+            isinstance(self.prediction, PositionTable),
         )
 
 
@@ -96,9 +120,8 @@ def _tabulate(seen: Ephemeris, block: int) -> tuple[list[list[float]], Vector]:
     seen_m = positions_m[1:-1] - site_m
     inertial_m_s = ground_m_s + np.cross([0, 0, SPIN_RAD_S], seen_m)
     local = [vectors @ to_local.T for vectors in (seen_m, ground_m_s, inertial_m_s)]
-    return np.column_stack([*local, is_sunlit(positions_m[1:-1], times_ns[1:-1])]).tolist(), tuple(
-        to_local[:, 2].tolist()
-    )
+    light = is_sunlit(positions_m[1:-1], times_ns[1:-1]), sun_directions(times_ns[1:-1]) @ up
+    return np.column_stack([*local, *light]).tolist(), tuple(to_local[:, 2].tolist())
 
 
 def _cross(a: Vector, b: Vector) -> Vector:
