@@ -67,7 +67,7 @@ class Calibration:
                 0.15 if self.is_rough else 0.5 + 0.03 * steps.count,
                 min(2 * model.lag_s, 1),
                 2.5 * self._interval_s,
-                size_arcsec / rate_arcsec_s,
+                size_arcsec / min(rate_arcsec_s, model.fastest_arcsec_s),
             )
             wait_s = least_s * (1 + (4 if self.is_rough else 1) * uneven(steps.count) ** 2)
             steps.step(axis, math.copysign(size_arcsec / 2, -steps.corner_arcsec[axis]), now_s + wait_s)

@@ -144,6 +144,11 @@ class Controller:
         return self._origin_px + self.sighting.scale.to_px(disturbance - self._offsets.held_arcsec - self._known_arcsec)
 
     @property
+    def error_arcsec(self) -> complex:
+        """In the newest frame."""
+        return self.needed_arcsec - self._offsets.held_arcsec - (self.sighting.manual_arcsec if self.sighting else 0)
+
+    @property
     def is_proven(self) -> bool:
         """Whether the picture has been seen to follow the mount, and the target to be on the sky."""
         return not self._mount_follows or (self.trust.proven and self._estimate.on_sky)
@@ -163,8 +168,11 @@ class Controller:
                     + sighting.exposure_s
                     + (frames_to_show(self._estimate) - 0.5) * sighting.interval_s
                 )
-                error = self.needed_arcsec - offsets.held_arcsec - sighting.manual_arcsec
-                self.probe = Probe(self._estimate, sighting.scale, error, offsets.sent_arcsec, now_s, wait_s)
+                # Whatever led to the probe, such as a jump, is no evidence in it.
+                response.keep_newest(2 * _RESTING_SAMPLES)
+                self.probe = Probe(
+                    self._estimate, sighting.scale, self.error_arcsec, offsets.sent_arcsec, now_s, wait_s
+                )
             if not self.probe:
                 return offsets.sent_arcsec
             corner = complex(*self.probe.steps.corner_arcsec)
@@ -207,8 +215,7 @@ class Controller:
         elif guiding and self._mount_follows and self.is_proven and len(response) > 8:
             trust.most_play_arcsec = response.learn_mount(expected, trust.most_play_arcsec)
             trust.timing_known |= self.sighting.time_s - response.times_s[0] > 3
-            error = self.needed_arcsec - self._offsets.held_arcsec - self.sighting.manual_arcsec
-            trust.note_guiding(response, error, limited, self.sighting.time_s)
+            trust.note_guiding(response, self.error_arcsec, limited, self.sighting.time_s)
             if not trust.proven:
                 self.ready = False
                 response.forget(self.sighting.time_s)

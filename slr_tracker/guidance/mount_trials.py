@@ -42,10 +42,12 @@ def routes(
         partial(family, axis, most_play_arcsec) for family in (_plays, _fine_plays) for axis in (1, 1j)
     ]
     fine: list[Family] = [partial(_fine_timings, share=share) for share in (0.12, 0.05, 0.015)]
+    fine.insert(1, _fine_speeds)
     anew = Trial(expected, 0j)
     wide: list[tuple[Trial, list[Family]]] = [
         (anew, [*plays, _timings, *plays, *fine]),
-        (anew, [_timings, _speeds, _timings, *fine, *plays]),
+        (anew, [_timings, _speeds, _fine_speeds, _timings, *fine, *plays]),
+        (anew, [_speeds, _fine_speeds, *fine, *plays]),
     ]
     return [(present, [*plays, *fine]), *wide * timing_too]
 
@@ -63,6 +65,11 @@ def _timings(best: Trial) -> list[Trial]:
 
 def _speeds(best: Trial) -> list[Trial]:
     return [best.but(0, fastest_arcsec_s=speed) for speed in _SPEEDS_ARCSEC_S]
+
+
+def _fine_speeds(best: Trial) -> list[Trial]:
+    speed = best.model.fastest_arcsec_s
+    return [best.but(0, fastest_arcsec_s=speed * share) for share in (0.7, 0.85, 0.95, 1.05, 1.2, 1.4) if speed < 1e6]
 
 
 def _plays(axis: complex, most_arcsec: complex, best: Trial, price: float = 0.0) -> list[Trial]:

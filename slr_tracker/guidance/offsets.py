@@ -64,9 +64,14 @@ class OffsetHistory:
         self.sent_arcsec = complex(*self._moves[self._count - 1, 1:3])
         self.send(sent_s, offset_arcsec)
 
-    def remodel(self, model: MountModel) -> None:
+    def remodel(self, model: MountModel, since_s: float = -math.inf) -> None:
         self.model = model
-        _chain(self._moves[: self._count], model.lag_s, model.fastest_arcsec_s)
+        _chain(self._since(since_s, model), model.lag_s, model.fastest_arcsec_s)
+
+    def _since(self, time_s: float, model: MountModel) -> np.ndarray:
+        """The moves that bear on that time and later. Earlier ones stay as the model of their day had them."""
+        moves = self._moves[: self._count]
+        return moves[max(int(np.searchsorted(moves[:, 0], time_s - 2 * model.settling_s - 2)) - 1, 0) :]
 
     def motor_arcsec(self, middle_s: float, duration_s: float = 0.0) -> complex:
         """Averaged over an exposure."""
@@ -78,9 +83,8 @@ class OffsetHistory:
 
     def path_arcsec(self, middles_s: np.ndarray, duration_s: float, model: MountModel, slack: complex) -> np.ndarray:
         """Where the tube would have been in many exposures. `slack` is its first place in the play, from -1 to 1."""
-        moves = self._moves[: self._count]
-        first = max(int(np.searchsorted(moves[:, 0], middles_s[0] - duration_s - 2 * model.settling_s - 2)) - 1, 0)
-        return _path(moves[first:].copy(), *model, slack, np.ascontiguousarray(middles_s), duration_s)
+        moves = self._since(middles_s[0] - duration_s, model).copy()
+        return _path(moves, *model, slack, np.ascontiguousarray(middles_s), duration_s)
 
     def through_play(self, wanted_arcsec: complex) -> complex:
         """What to send for the tube to get there. A small move back is not worth crossing the play."""

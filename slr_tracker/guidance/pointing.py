@@ -20,9 +20,9 @@ TERMS = {"azel": ("IA", "IE", "CA", "NPAE", "AN", "AW", "TF"), "radec": ("IH", "
 _TERM_SIGMAS_ARCSEC, _TERM_SHARES = np.array([3.0, 10.0, 30.0]), np.array([0.3, 0.5, 0.2])
 _CHANGE_CHANCE, _MOST_CANDIDATES, _AGEING_ARCSEC2_DAY = 0.01, 7, 0.3
 _ORBIT_ERRORS_M, _SCATTERS_ARCSEC = np.array([5.0, 25.0, 130.0, 800.0]), np.array([1.2, 4.0, 40.0])
-_USUAL_PASSES = 4 * np.outer([0.25, 0.35, 0.28, 0.12], [0.55, 0.38, 0.07]).ravel()
+_USUAL_PASSES = 4 * np.outer([0.2, 0.3, 0.35, 0.15], [0.58, 0.38, 0.04]).ravel()
 """Each pass is of one kind: how far along its track a low orbit's table errs, and how much does not repeat."""
-_CROSS_SHARE, _SCATTER_LASTS_S, _FIX_ARCSEC = 0.15, 200.0, 1.0
+_CROSS_SHARE, _SCATTER_LASTS_S, _FIX_ARCSEC = 0.1, 200.0, 1.0
 _KINDS, _MOST_RESIDUALS = len(_USUAL_PASSES), 200
 
 

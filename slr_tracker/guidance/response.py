@@ -14,7 +14,7 @@ import numpy as np
 from slr_tracker.guidance import kalman, mount_trials
 from slr_tracker.guidance.disturbance import Forecast
 from slr_tracker.guidance.model_fit import ModelFit
-from slr_tracker.guidance.mount_trials import Trial
+from slr_tracker.guidance.mount_trials import MOST_PLAY_ARCSEC, Trial
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.wire.packing import Array, Given
@@ -74,13 +74,17 @@ class ResponseEstimate:
         self._rows, self._slack = np.zeros((0, 4), complex), self._slack_at(time_s, self._offsets.held_arcsec)
         self._filter_again()
 
+    def keep_newest(self, count: int) -> None:
+        if len(self) > count:
+            self._rows = self._rows[-count:]
+            self._slack = self._slack_at(self.times_s[0], self._rows[0, _TUBE])
+
     def add(self, time_s: float, exposure_s: float, place_arcsec: complex, variance_arcsec2: float) -> None:
         tube_arcsec, self._exposure_s = self._offsets.held_arcsec, exposure_s
         if not len(self) and variance_arcsec2 < 0:
             return
         if len(self) == _MEMORY_SAMPLES:
-            self._rows = self._rows[_MEMORY_SAMPLES // 16 :]
-            self._slack = self._slack_at(self.times_s[0], self._rows[0, _TUBE])
+            self.keep_newest(_MEMORY_SAMPLES * 15 // 16)
         self._rows = np.concatenate([self._rows, [[time_s, variance_arcsec2, place_arcsec, tube_arcsec]]])
         if variance_arcsec2 >= 0:
             self.forecast = self.forecast.after(self._samples(self._rows[-1:]))
@@ -106,10 +110,7 @@ class ResponseEstimate:
         trials = mount_trials.nearby(
             self._turn, present, expected, float(np.abs(speeds.view(float)).max()), most_play_arcsec
         )
-        costs = [
-            trial.price + sum(cost for cost, _ in self._filtered(self._rows_on(trial)[-_WEIGHED_SAMPLES:]))
-            for trial in trials
-        ]
+        costs = [trial.price + self._cost(self._rows_on(trial)[-_WEIGHED_SAMPLES:]) for trial in trials]
         self._adopt(trials[int(np.argmin(costs))])
         return mount_trials.most_play(trials, costs, most_play_arcsec)
 
@@ -144,7 +145,7 @@ class ResponseEstimate:
         rows, (delay_s, lag_s, *_) = self._rows_on(trial), trial.model
         early, late = (self._rows_on(trial.but(0, delay_s=delay_s * s, lag_s=lag_s * s))[:, _TUBE] for s in (0.6, 1.5))
         rows[:, _VARIANCE] += np.abs(early - late) ** 2 / 4 * (rows[:, _VARIANCE].real >= 0)
-        return self._regress(rows, 1.0, 0, kalman.NO_JUMPS)
+        return self._regress(rows, 1.0, 0, 2 * kalman.JUMP_SIGMAS)
 
     def refitted_cost(self, trial: Trial | None = None, gain: Scale = SOUND) -> float:
         """With the disturbance that suits that mount and gain best, so that two of them are compared fairly."""
@@ -172,13 +173,18 @@ class ResponseEstimate:
     def _adopt(self, trial: Trial) -> None:
         if trial[:2] != (self._offsets.model, self._slack):
             self._rows, self._slack = self._rows_on(trial), trial.slack
-            self._offsets.remodel(trial.model)
+            self._offsets.remodel(trial.model, self.times_s[0] - self._exposure_s)
             self._offsets.held_arcsec = complex(self._rows[-1, _TUBE])
 
     def _rows_on(self, trial: Trial) -> np.ndarray:
         rows = self._rows.copy()
         rows[:, _TUBE] = self._offsets.path_arcsec(self.times_s, self._exposure_s, trial.model, trial.slack)
         return rows
+
+    def _cost(self, rows: np.ndarray) -> float:
+        """To say that the tube is far from where we have guided it is a strong claim, which jumps make too cheap."""
+        elsewhere_arcsec = max(abs(rows[-1, _TUBE] - self._offsets.held_arcsec) - MOST_PLAY_ARCSEC / 2, 0)
+        return 2 * elsewhere_arcsec + sum(cost for cost, _ in self._filtered(rows))
 
     def _filtered(self, rows: np.ndarray) -> list[tuple[float, np.ndarray]]:
         return [

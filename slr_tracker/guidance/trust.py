@@ -24,8 +24,8 @@ _USABLE = 0.4
 _OTHER_MOUNT = 5.0
 """In log-likelihood: how much better a mount unlike the settings must explain a probe."""
 _MOST_STEPS = 24
-"""Then the gain alone decides: some mount of enough play and slowness would explain any lack of an answer."""
-_DOUBT_SIGMAS, _DOUBT_FRAMES = 3.5, (5, 14, 50)
+"""Then other mounts are no excuse: one of enough play and slowness would explain any lack of an answer."""
+_DOUBT_SIGMAS, _GROSS_SIGMAS, _DOUBT_FRAMES = 3.5, 6.0, (5, 14, 50)
 _ON_ARCSEC, _OFF_ARCSEC = 2.0, 3.0
 _STEP_SIGMAS, _LEARNING_S, _LEARNING_SAMPLES = 6.0, 3.0, 12
 
@@ -79,16 +79,16 @@ class Trust:
     def note_guiding(
         self, response: ResponseEstimate, error_arcsec: complex, limited: str | None, time_s: float
     ) -> None:
-        """While the beam is on the target there is nothing to doubt."""
         seeing_arcsec, settling_s = math.sqrt(response.forecast.seeing_arcsec2), self._offsets.model.settling_s
         # A stuck axis under a steady drift shows only as an error that will not shrink.
         lasted_s = self._uncorrected.note(
             time_s, error_arcsec * (not limited), _OFF_ARCSEC + 2 * seeing_arcsec, 0.5 + seeing_arcsec
         )
         gains = (response.weigh_gain(frames=frames) for frames in _DOUBT_FRAMES if len(response) > frames / 2 + 8)
-        is_odd = (apart - _DOUBT_SIGMAS * sigma > _USABLE for gain in gains for apart, sigma in gain.distances())
-        is_off = abs(error_arcsec) > _ON_ARCSEC and limited != "total"
-        if lasted_s > 0.5 + 2 * settling_s or (is_off and any(is_odd)):
+        # While the beam is on the target, only a gross misfit is worth a probe: a stuck axis would be wound up.
+        sigmas = _DOUBT_SIGMAS if abs(error_arcsec) > _ON_ARCSEC else _GROSS_SIGMAS
+        is_odd = (apart - sigmas * sigma > _USABLE for gain in gains for apart, sigma in gain.distances())
+        if lasted_s > 0.5 + 2 * settling_s or (limited != "total" and any(is_odd)):
             self.proven, self._uncorrected = False, Lasting()
 
     def review(
@@ -111,7 +111,7 @@ class Trust:
             # A shake that has not yet been learnt can mimic a few steps.
             is_unsound = min(best_cost, sound_cost) - free_cost > -math.log(FALSE_STOP_CHANCE)
             is_unsound &= probe.steps.count > (3 if self.timing_known else 8)
-            is_over = probe.steps.count > _MOST_STEPS
+            is_over = probe.steps.count > _MOST_STEPS and sound_cost - free_cost > -math.log(FALSE_STOP_CHANCE)
             if best_cost < min(free_cost, sound_cost - _OTHER_MOUNT) and _agrees(on_best, SOUND) and not is_over:
                 response.adopt(best)
                 probe.adopted = probe.steps.count

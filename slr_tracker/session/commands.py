@@ -99,8 +99,8 @@ def nudge(pipeline: Pipeline, axis1: Step = 0.0, axis2: Step = 0.0) -> None:
     pipeline.steering.check(Event.MOVE)
     pipeline.expect_at(pipeline.steering.go_by(complex(axis1, axis2)), pipeline.settings.laser.divergence_arcsec / 4)
     pipeline.passes.stop_restoring()
-    if pipeline.steering.mode is Mode.GUIDE and pipeline.estimate.target:
-        # The aim point moves too, or the next frame would undo it. With no target, the nudge only looks for one.
+    if pipeline.steering.mode is Mode.GUIDE and pipeline.estimate.state is State.LOCKED:
+        # The aim point moves too, or the next frame would undo it. With none in view, the nudge only looks for one.
         pipeline.aim.nudge_arcsec += complex(axis1, axis2)
         pipeline.controller.ready, pipeline.controller.probe = False, None
 

@@ -241,9 +241,11 @@ class Pipeline:
 
     def _react(self, time_s: float) -> None:
         steering, controller, probe = self.steering, self.controller, self.controller.probe
-        if step := controller.observe(self.estimate, self._is_guiding, self.settings.guidance.largest_step_arcsec):
-            if not self.settings.guidance.autonomous:
-                steering.handle(Event.PAUSE, step)
+        guidance = self.settings.guidance
+        if step := controller.observe(
+            self.estimate, self._is_guiding, math.inf if guidance.autonomous else guidance.largest_step_arcsec
+        ):
+            steering.handle(Event.PAUSE, step)
         elif probe and not controller.probe and self._is_guiding:
             # The spot that was being probed is no longer the target.
             steering.go_to(probe.sent_arcsec, Basis.SEARCH)
@@ -265,8 +267,8 @@ class Pipeline:
             self.point_ahead.update(self.settings, look, self.passes.problem, self.station, now_s)
             self.offsets.held_arcsec = self.offsets.tube_arcsec(now_s)
         elif self.aim.scale and geometry and not self.aim.inhibit and (not look or (look.sunlit and look.sky_is_dark)):
-            radius_arcsec = 0.3 * min(geometry.size_px) * self.aim.scale.arcsec_per_px
-            camera = Eye(radius_arcsec, max(6 * self.clock.interval_s, 0.4), 1.2)
+            radius_arcsec = 0.4 * min(geometry.size_px) * self.aim.scale.arcsec_per_px
+            camera = Eye(radius_arcsec, max(6 * self.clock.interval_s, 0.4), 4.0)
         beam_arcsec, limits = self.settings.laser.divergence_arcsec / 4, self.steering.limits
         situation = Situation(now_s, self.now_ns, look, ahead_s, self._fix_shift_arcsec, beam_arcsec, limits, camera)
         self.seeker.follow(situation, self._is_camera_usable)
@@ -351,8 +353,7 @@ class Pipeline:
             # A gap may have been a step of the clock, so the forecast is not trusted across one.
             if not (inhibit or self._unseen_since_gap) and self.controller.ready:
                 offset = self.controller.advance_arcsec(now_s, interval_s, look, self.steering.limits.rate_arcsec_s)
-                basis = self._aim_shift[1] if self.estimate.state is State.LOCKED else Basis.MODEL
-                return offset, basis if self.controller.is_proven else Basis.SEARCH
+                return offset, self._camera_basis
         elif self.point_ahead.inhibit:
             return self.point_ahead.inhibit
         elif seeker.has_echoes or (self.settings.guidance.autonomous and self.passes.target_id):
@@ -360,6 +361,17 @@ class Pipeline:
         elif self.passes.is_restoring(self.now_ns) and seeker.expected.anchor and not self.time_inhibit:
             return seeker.expected.offset_arcsec(look) + self._fix_shift_arcsec, Basis.MODEL
         return inhibit or InhibitReason(Reason.NO_TARGET, "waiting for the next frame")
+
+    @property
+    def _camera_basis(self) -> Basis:
+        """The camera vouches for the beam only while it shows it on the target."""
+        controller, target, scale = self.controller, self.estimate.target, self.aim.scale
+        assert target and scale and controller.response
+        if controller.is_proven and self.estimate.state is not State.LOCKED:
+            return Basis.MODEL
+        noise_arcsec2 = (target.sigma_px * scale.arcsec_per_px) ** 2 + controller.response.forecast.seeing_arcsec2
+        is_on = abs(controller.error_arcsec) < self.settings.laser.divergence_arcsec / 4 + 2 * math.sqrt(noise_arcsec2)
+        return self._aim_shift[1] if is_on and controller.is_proven else Basis.SEARCH
 
     def _seek(self, scan: Scan | None) -> Wish | None:
         if self.station.returns and not (scan or self.seeker.is_listening):

@@ -10,10 +10,13 @@ from slr_tracker.detection.kernel import kernel
 from slr_tracker.guidance.pointing import Blur
 from slr_tracker.wire.packing import Array
 
-_RATE_WANDERS_S = 50.0
+_RATE_WANDERS_S = 80.0
 """The time in which range and air change the rate by a factor of e."""
-_CLOUD_S, _CLEARING_S, _RENEWAL_S = 120.0, 30.0, 200.0
+_CLOUD_S, _CLEARING_S, _RENEWAL_S = 600.0, 30.0, 600.0
 """How long echoes come, how long they stay away, and how long before the satellite is anywhere that it could be."""
+_CLOUDY = 0.02
+_BOLDNESS = 0.7
+"""A prior that is too sure costs far more time than one that is too vague, so it is flattened by this power."""
 _LEAST_LIKELIHOOD = 1e-7
 """No single report is trusted further."""
 
@@ -53,7 +56,7 @@ class Belief:
     def __init__(self, grid: Grid, blur: Blur, log_rate: Spread, time_s: float) -> None:
         self.grid, self.time_s, steps = grid, time_s, grid.rate_step * np.arange(-9.5, 10)
         self.rates_s, rates = np.array([0, *np.exp(log_rate.mean + steps)]), _bell(steps, log_rate.sigma) + 1e-3
-        self._first_rates = np.array([0.1, *0.9 * rates / rates.sum()], np.float32)
+        self._first_rates = np.array([_CLOUDY, *(1 - _CLOUDY) * rates / rates.sum()], np.float32)
         along, cross = (
             _bell(places - centres[:, None], np.hypot(sigmas, 0.4 * grid.cell_arcsec)[:, None])
             for places, centres, sigmas in (
@@ -61,7 +64,7 @@ class Belief:
                 (self.cross_arcsec, blur.centres_arcsec.imag, blur.cross_arcsec),
             )
         )
-        places = (cross.T * blur.shares) @ along + 1e-12
+        places = ((cross.T * blur.shares) @ along + 1e-16) ** _BOLDNESS
         self._first_places = (places / places.sum()).astype(np.float32)
         self.odds = self._first_rates[:, None, None] * self._first_places
 
@@ -175,7 +178,7 @@ def _aged(
             own, above, below, new = odds[r, y], odds[r, max(y - 1, 0)], odds[r, min(y + 1, rows - 1)], aged[r, y]
             weaker, stronger = odds[max(r - 1, min(r, 1)), y], odds[min(r + 1, levels - 1) * (r > 0), y]
             stays = np.float32((1 - 4 * moved - 2 * changed) - (clouded if r else cleared) - renewed)
-            source, taken = (odds[0, y], cleared * first_rates[r] / 0.9) if r else (lit, clouded)
+            source, taken = (odds[0, y], cleared * first_rates[r] / (1 - _CLOUDY)) if r else (lit, clouded)
             take, fresh, first = np.float32(taken), np.float32(renewed * first_rates[r]), first_places[y]
             stays = max(stays, np.float32(0))
             for x in range(columns):

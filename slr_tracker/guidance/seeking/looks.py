@@ -38,7 +38,7 @@ class Looks:
 
     def begin(self, belief: Belief, eye: Eye, place_arcsec: complex, settling_s: float) -> None:
         """A place that has shown nothing gets longer looks, for a fainter target."""
-        self._length = min(1 + float(self._stays[belief.near(place_arcsec, 0)].max()) / 2, 16)
+        self._length = min(1 + float(self._stays[belief.near(place_arcsec, eye.radius_arcsec)].min()) / 2, 16)
         self.goal_arcsec, self._left_s = place_arcsec, self._length * eye.stay_s + settling_s
 
     def advance(self, belief: Belief, eye: Eye, has_arrived: bool, elapsed_s: float) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 
 from slr_tracker.guidance.seeking.belief import Belief, Peak
 
-_GLANCE_S, _NEEDED_NATS, _PATIENCE_S = 0.25, 3.0, 10.0
-_FOOTPRINTS, _STRENGTHS = (0.85, 1.4, 2.0), (1.5, 12.0)
+_GLANCE_S, _NEEDED_NATS, _PATIENCE_S = 0.33, 3.0, 10.0
+_FOOTPRINTS, _STRENGTHS = (0.85, 1.3, 1.7), (1.5, 12.0)
 """In the beam's standard deviations. Strong echoes show even at its edge."""
+_LOYALTY = 1.5
 _HOLDING_SHARE, _HOLDING_BEAMS = 0.6, 1.7
 
 
@@ -28,12 +29,17 @@ class Moves(NamedTuple):
     rate_arcsec_s: float
     settling_s: float
     allowed: np.ndarray
+    goal_arcsec: complex | None
+    """The choice before. It is kept to, or the mount would swing between two that are equally good."""
 
     def best(self, belief: Belief, finds: np.ndarray, stay_s: float, near_arcsec: float) -> Choice:
         along, cross = belief.along_arcsec - self.from_arcsec.real, belief.cross_arcsec - self.from_arcsec.imag
         apart = np.sqrt(along.astype(np.float32) ** 2 + cross.astype(np.float32)[:, None] ** 2)
         took_s = stay_s + apart / self.rate_arcsec_s + self.settling_s * np.minimum(apart / near_arcsec, 1)
-        return _highest(belief, finds * self.allowed / took_s)
+        scores = finds * self.allowed / took_s
+        if self.goal_arcsec is not None:
+            scores[belief.near(self.goal_arcsec, near_arcsec / 2)] *= _LOYALTY
+        return _highest(belief, scores)
 
 
 def _highest(belief: Belief, scores: np.ndarray) -> Choice:

@@ -75,6 +75,7 @@ class Seeker:
     _seen_s: float = -math.inf
     _advanced_s: float = -math.inf
     _last_fix: Fix | None = None
+    _goal_arcsec: complex = 0j
     _is_fresh: bool = True
 
     @property
@@ -240,6 +241,7 @@ class Seeker:
             ):
                 looks.begin(belief, eye, look.place_arcsec, settling_s)
             choice = choice if looks.goal_arcsec is None else plan.Choice(looks.goal_arcsec, 0.0)
+        self._goal_arcsec = choice.place_arcsec
         return (
             self._origin_arcsec + choice.place_arcsec * self._along,
             Basis.ECHOES if self.has_echoes else Basis.SEARCH,
@@ -259,7 +261,10 @@ class Seeker:
     def _moves(self, allowed: np.ndarray) -> plan.Moves:
         assert self._situation is not None
         model, here = self._offsets.model, (self._offsets.sent_arcsec - self._origin_arcsec) / self._along
-        return plan.Moves(here, min(self._situation.limits.rate_arcsec_s, model.fastest_arcsec_s), model.lag_s, allowed)
+        goal = self._goal_arcsec if abs(self._goal_arcsec - here) > self._situation.beam_arcsec else None
+        return plan.Moves(
+            here, min(self._situation.limits.rate_arcsec_s, model.fastest_arcsec_s), model.lag_s, allowed, goal
+        )
 
     def _fix(self, offset_arcsec: complex) -> Fix:
         situation = self._situation
