@@ -103,7 +103,8 @@ class Controller:
         before, self._estimate, target, measured = self._estimate, estimate, estimate.target, estimate.measurement
         self.probe = self.probe if guiding and estimate.track == before.track else None
         if not (target and scale):
-            self.response, self.ready = None, False
+            # Anything may happen to the mount while nothing is seen, such as a meridian flip.
+            self.response, self.ready, self.trust.proven = None, False, False
             return None
         size = scale.arcsec_per_px
         self.needed_arcsec = offsets.held_arcsec + self.sighting.manual_arcsec + scale.to_sky(target.place_px - aim_px)
@@ -111,8 +112,10 @@ class Controller:
             self.response, self._origin_px = ResponseEstimate(offsets, interval_s, size, time_s), aim_px
             # It starts from what the tracker has learnt, which for a faint target is far more than one frame says.
             for age_s in (interval_s * frames_to_show(estimate), interval_s):
-                place = self._place_arcsec(target.place_px - estimate.velocity_px_s * age_s)
-                self.response.add(time_s - age_s, exposure_s, place, 2 * (target.sigma_px * size) ** 2)
+                then, now = (offsets.tube_arcsec(time_s - each_s, exposure_s) for each_s in (age_s, 0))
+                moved = (now - then) * self._mount_follows
+                place = self._place_arcsec(target.place_px - estimate.velocity_px_s * age_s) + moved
+                self.response.add(time_s - age_s, exposure_s, place, 2 * (target.sigma_px * size) ** 2, moved)
         place, variance, stepped = 0j, -1.0, estimate.jump_px * size - 2 * self._unseen_arcsec
         if measured:
             self._unseen_arcsec = 0.0

@@ -14,7 +14,7 @@ import numpy as np
 from slr_tracker.guidance import kalman, mount_trials
 from slr_tracker.guidance.disturbance import Forecast
 from slr_tracker.guidance.model_fit import ModelFit
-from slr_tracker.guidance.mount_trials import MOST_PLAY_ARCSEC, Trial
+from slr_tracker.guidance.mount_trials import Trial
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.wire.packing import Array, Given
@@ -79,8 +79,16 @@ class ResponseEstimate:
             self._rows = self._rows[-count:]
             self._slack = self._slack_at(self.times_s[0], self._rows[0, _TUBE])
 
-    def add(self, time_s: float, exposure_s: float, place_arcsec: complex, variance_arcsec2: float) -> None:
-        tube_arcsec, self._exposure_s = self._offsets.held_arcsec, exposure_s
+    def add(
+        self,
+        time_s: float,
+        exposure_s: float,
+        place_arcsec: complex,
+        variance_arcsec2: float,
+        moved_arcsec: complex = 0j,
+    ) -> None:
+        """`moved_arcsec` is how far the tube has gone between that time and the newest frame."""
+        tube_arcsec, self._exposure_s = self._offsets.held_arcsec - moved_arcsec, exposure_s
         if not len(self) and variance_arcsec2 < 0:
             return
         if len(self) == _MEMORY_SAMPLES:
@@ -110,7 +118,10 @@ class ResponseEstimate:
         trials = mount_trials.nearby(
             self._turn, present, expected, float(np.abs(speeds.view(float)).max()), most_play_arcsec
         )
-        costs = [trial.price + self._cost(self._rows_on(trial)[-_WEIGHED_SAMPLES:]) for trial in trials]
+        costs = [
+            trial.price + sum(cost for cost, _ in self._filtered(self._rows_on(trial)[-_WEIGHED_SAMPLES:]))
+            for trial in trials
+        ]
         self._adopt(trials[int(np.argmin(costs))])
         return mount_trials.most_play(trials, costs, most_play_arcsec)
 
@@ -180,11 +191,6 @@ class ResponseEstimate:
         rows = self._rows.copy()
         rows[:, _TUBE] = self._offsets.path_arcsec(self.times_s, self._exposure_s, trial.model, trial.slack)
         return rows
-
-    def _cost(self, rows: np.ndarray) -> float:
-        """To say that the tube is far from where we have guided it is a strong claim, which jumps make too cheap."""
-        elsewhere_arcsec = max(abs(rows[-1, _TUBE] - self._offsets.held_arcsec) - MOST_PLAY_ARCSEC / 2, 0)
-        return 2 * elsewhere_arcsec + sum(cost for cost, _ in self._filtered(rows))
 
     def _filtered(self, rows: np.ndarray) -> list[tuple[float, np.ndarray]]:
         return [

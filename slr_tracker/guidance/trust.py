@@ -7,7 +7,7 @@ and only the probe's deliberate moves can stop the steering.
 import math
 from dataclasses import dataclass, field
 
-from slr_tracker.guidance.lasting import Lasting
+from slr_tracker.guidance.lasting import Chase, Lasting
 from slr_tracker.guidance.mount_trials import MOST_PLAY_ARCSEC
 from slr_tracker.guidance.offsets import MountModel, OffsetHistory
 from slr_tracker.guidance.optics import Scale
@@ -25,8 +25,8 @@ _OTHER_MOUNT = 5.0
 """In log-likelihood: how much better a mount unlike the settings must explain a probe."""
 _MOST_STEPS = 24
 """Then other mounts are no excuse: one of enough play and slowness would explain any lack of an answer."""
-_DOUBT_SIGMAS, _GROSS_SIGMAS, _DOUBT_FRAMES = 3.5, 6.0, (5, 14, 50)
-_ON_ARCSEC, _OFF_ARCSEC = 2.0, 3.0
+_DOUBT_SIGMAS, _DOUBT_FRAMES = 3.5, (5, 14, 50)
+_ON_ARCSEC, _OFF_ARCSEC, _CHASED_ARCSEC = 2.0, 3.0, 12.0
 _STEP_SIGMAS, _LEARNING_S, _LEARNING_SAMPLES = 6.0, 3.0, 12
 
 
@@ -43,6 +43,7 @@ class Trust:
     most_play_arcsec: complex = MOST_PLAY_ARCSEC * (1 + 1j)
     _unfollowed: Lasting = field(default_factory=Lasting)
     _uncorrected: Lasting = field(default_factory=Lasting)
+    _chases: list[Chase] = field(default_factory=lambda: [Chase(), Chase()])
 
     def begin_pass(self) -> None:
         self.proven, self.fault = False, None
@@ -85,11 +86,15 @@ class Trust:
             time_s, error_arcsec * (not limited), _OFF_ARCSEC + 2 * seeing_arcsec, 0.5 + seeing_arcsec
         )
         gains = (response.weigh_gain(frames=frames) for frames in _DOUBT_FRAMES if len(response) > frames / 2 + 8)
-        # While the beam is on the target, only a gross misfit is worth a probe: a stuck axis would be wound up.
-        sigmas = _DOUBT_SIGMAS if abs(error_arcsec) > _ON_ARCSEC else _GROSS_SIGMAS
-        is_odd = (apart - sigmas * sigma > _USABLE for gain in gains for apart, sigma in gain.distances())
-        if lasted_s > 0.5 + 2 * settling_s or (limited != "total" and any(is_odd)):
-            self.proven, self._uncorrected = False, Lasting()
+        is_odd = (apart - _DOUBT_SIGMAS * sigma > _USABLE for gain in gains for apart, sigma in gain.distances())
+        is_off, held_arcsec = abs(error_arcsec) > _ON_ARCSEC and limited != "total", self._offsets.held_arcsec
+        chased_arcsec = max(
+            chase.note((error_arcsec / axis).real, (held_arcsec / axis).real) - 2 * abs(error_arcsec)
+            for chase, axis in zip(self._chases, (1, 1j), strict=True)
+        )
+        self._chases = [Chase(), Chase()] if limited else self._chases
+        if lasted_s > 0.5 + 2 * settling_s or chased_arcsec > _CHASED_ARCSEC or (is_off and any(is_odd)):
+            self.proven, self._uncorrected, self._chases = False, Lasting(), [Chase(), Chase()]
 
     def review(
         self, response: ResponseEstimate, probe: Probe, expected: MountModel, may_flip: bool

@@ -440,7 +440,7 @@ class Pipeline:
             return
         self.calibration |= timing | {"play_arcsec": named_pair(model.play_arcsec)}
         self.offsets.remodel(model)
-        self.controller.trust.proven = self.controller.trust.timing_known = True
+        self.controller.trust.timing_known = True
 
     def forget_target(self) -> None:
         if self.tracker:

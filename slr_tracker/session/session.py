@@ -162,7 +162,6 @@ class Session:
         )
         if last.mode is not Mode.WATCH:
             self.pipeline.steering.handle(Event.ARM)
-            self.pipeline.controller.trust.proven = True
         if last.mode not in (Mode.WATCH, Mode.GUIDE):
             self.pipeline.steering.handle(Event.HOLD, HELD)
 
