@@ -17,7 +17,9 @@ import pytest
 
 from slr_tracker.simulation.loopback import COMMAND, LoopbackStation
 from slr_tracker.simulation.mount import Drive, SimulatedMount
+from slr_tracker.simulation.ranging import Ranging
 from slr_tracker.simulation.station import SimulatedStation, plain_scene
+from slr_tracker.wire.values import named_pair
 from tests.support import AIM_PX, OPTICS, SCALE
 
 
@@ -97,14 +99,15 @@ def running(*command, **options):
 class Rig(LoopbackStation):
     """A camera and a mount in a thread, and a daemon between them."""
 
-    def __init__(self, folder, error_arcsec=10 - 6j, to_folder=False, **sections):
+    def __init__(self, folder, error_arcsec=10 - 6j, to_folder=False, reporting=False, **sections):
         mount, rng = SimulatedMount(Drive()), np.random.default_rng(1)
         self.station = SimulatedStation(
             plain_scene(30, (112, 144)), AIM_PX, SCALE, lambda time_s: error_arcsec, mount, rng
         )
-        super().__init__(folder, mount, to_folder, **{"optics": OPTICS} | sections)
+        super().__init__(folder, mount, to_folder, reporting, **{"optics": OPTICS} | sections)
         self.messages, self.headers, self.clear_share, self.alter = [], {}, 1.0, super().encode
         self.obeys, self.orders, self.extra, self.filming, self._stopping = True, [], [], True, threading.Event()
+        self.ranging, self.says = Ranging(self.station.error_arcsec, rng) if reporting else None, {}
         self._thread = threading.Thread(target=self._run)
         self._thread.start()
 
@@ -119,6 +122,9 @@ class Rig(LoopbackStation):
         while not self._stopping.is_set():
             self.shoot(time.time() + 0.043, 0.04, lambda start_s: self.station.expose(start_s, self.clear_share).pixels)
             self.error_arcsec = abs(self.station.error_arcsec(time.time() - self.began_s))
+            now_s = time.time() - self.began_s
+            for report in self.ranging.take_reports(now_s, round(self.began_s * 1e9)) if self.ranging else ():
+                self.tell(report | {"applied_arcsec": named_pair(self.mount.position_arcsec(now_s))} | self.says)
             while self.orders:
                 self.mount.order(time.time() - self.began_s, self.orders.pop(0))
 

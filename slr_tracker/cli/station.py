@@ -36,12 +36,13 @@ def demo(
     seconds: Annotated[float | None, typer.Option(min=1, help="End after this long. Otherwise, on Ctrl-C.")] = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="For the API. Otherwise, a free one.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the sky and the mount's errors.")] = 1,
+    daylight: Annotated[bool, typer.Option("--daylight", help="With the camera off, steering on echoes.")] = False,
 ) -> None:
     """Run the daemon on a simulated station, in closed loop."""
     from slr_tracker.cli.demo import run_demo
 
     print("Starting. The first start after installing takes some 20 s longer, to compile.", flush=True)
-    if not run_demo(seconds or math.inf, port, seed) and seconds:
+    if not run_demo(seconds or math.inf, port, seed, daylight) and seconds:
         sys.exit("slr-tracker: the demo never steered")
 
 

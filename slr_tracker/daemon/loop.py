@@ -36,6 +36,7 @@ from slr_tracker.wire.subscriber import Subscriber
 log = logging.getLogger(__name__)
 
 _SNAPSHOT_EVERY_S = 0.075
+_BLIND_EVERY_S = 0.06
 _COLLECT_AFTER = 2000
 """New objects. The collector runs only between frames."""
 
@@ -140,6 +141,8 @@ class Loop:
                 self._source.note_bad(f"frame {frame.number}: {refusal}")
         if time.monotonic() - self._sent_s >= HEARTBEAT_S:
             self._do("tick")
+        if pipeline.seeker.is_listening and pipeline.estimate.state is State.NO_FRAMES:
+            self._telemetry.after_echoes()
 
     def _hear(self, reports: Subscriber) -> None:
         def circumstances() -> tuple[object, ...]:
@@ -157,7 +160,10 @@ class Loop:
                 self._bad_reports += 1
                 if self._bad_reports <= 20 or self._bad_reports % 1000 == 0:
                     log.warning("a bad station report (%d so far): %s", self._bad_reports, problem)
-        if circumstances() != before:
+        # With no frames to answer, the search goes on at the pace of the echoes.
+        pipeline = self._session.pipeline
+        is_blind = pipeline.seeker.is_listening and pipeline.estimate.state is State.NO_FRAMES
+        if circumstances() != before or (is_blind and time.monotonic() - self._sent_s > _BLIND_EVERY_S):
             self._do("tick")
 
     def _serve(self, request: Request) -> None:

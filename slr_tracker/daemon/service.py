@@ -12,6 +12,7 @@ from slr_tracker.config.settings import Settings
 from slr_tracker.daemon.link import LoopDown, LoopLink
 from slr_tracker.daemon.live_view import LiveView
 from slr_tracker.daemon.prediction_keeper import PredictionKeeper
+from slr_tracker.daemon.rearming import Rearming
 from slr_tracker.daemon.settings_keeper import SettingsKeeper
 from slr_tracker.daemon.state_file import StateFile
 from slr_tracker.daemon.supervisor import Supervisor
@@ -46,6 +47,7 @@ class Service:
         self.supervisor = Supervisor(link, self._hear, lambda text: self.history.note("problem", text))
         self.settings_keeper = SettingsKeeper(config_path, self.supervisor, self.history)
         self.predictions = PredictionKeeper(self.supervisor)
+        self._rearming = Rearming()
         self._announced: tuple[object, ...] = ()
         self._calibration: Json | None = None
         self._prediction_problem: str | None = None
@@ -88,6 +90,10 @@ class Service:
 
     def command(self, name: str, who: str, body: Json) -> Json:
         """Returns the status after the command."""
+        self._rearming.note_order(name)
+        return self._command(name, who, body)
+
+    def _command(self, name: str, who: str, body: Json) -> Json:
         words = COMMANDS[name].function.__name__.replace("_", " ") if name in COMMANDS else name
         text = ", ".join([words, *(f"{key} {_plain(value)}" for key, value in body.items() if value is not None)])
         try:
@@ -112,16 +118,24 @@ class Service:
         """Call a few times a second."""
         self.predictions.keep_up()
         status = self.supervisor.fresh_snapshot().status
+        self._rearming.keep_up(
+            status, self.settings.guidance.autonomous, lambda: self._command("guidance/arm", "daemon", {})
+        )
         message, calibration = status["message"], status["calibration"]
         circumstances = (
             message["pass_id"],
             message["mode"],
             message["state"].replace("coasting", "locked"),
-            message["reason"],
+            message["reason"] or message["guided_by"] == "echoes",
         )
         if circumstances != self._announced:
             self._announced = circumstances
-            log.info("pass %d, %s, %s: %s", *circumstances[:2], message["state"], message["detail"] or "steering")
+            log.info(
+                "pass %d, %s, %s: %s",
+                *circumstances[:2],
+                message["state"],
+                message["detail"] or f"steering by {message['guided_by']}",
+            )
         if (problem := status["prediction_problem"]) and problem != self._prediction_problem:
             log.warning("tracking without a prediction: %s", problem)
         self._prediction_problem = problem
@@ -139,6 +153,7 @@ class Service:
     def keep_alive(self) -> None:
         """Raises LoopDown if no new loop can be started."""
         if self.supervisor.check_for_failure():
+            self._rearming.note_crash(self.supervisor.snapshot.status, self.settings.guidance.autonomous)
             self.supervisor.restart(self._state_after_crash)
 
     def _state_after_crash(self) -> SavedState:

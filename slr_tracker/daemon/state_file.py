@@ -1,9 +1,10 @@
-"""Keep the saved state in `state.json`."""
+"""Keep the saved state in `state.json`, and its pointing model, which seldom changes, in `pointing.json`."""
 
 import json
 import logging
 import os
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from filelock import FileLock, Timeout
 
 from slr_tracker.errors import Refusal
 from slr_tracker.files import write_whole
+from slr_tracker.guidance.pointing import PointingModel
 from slr_tracker.session.saved_state import SavedState
+from slr_tracker.wire.values import adapter, checked
 
 log = logging.getLogger(__name__)
 _REFRESH_NS = 10 * 10**9
@@ -28,7 +31,7 @@ class StateFile:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._lock.acquire(blocking=False)
-            self.state = self._read()
+            self.state = self._read().model_copy(update={"pointing": self._read_pointing()})
         except Timeout:
             raise Refusal(f"storage.directory: another daemon is using {folder}") from None
         except OSError as error:
@@ -46,6 +49,17 @@ class StateFile:
             log.warning("%s is damaged, so the offset that the mount holds is unknown", self._path)
             return SavedState(running=True, offset_arcsec=None)
 
+    def _read_pointing(self) -> PointingModel | None:
+        path = self._path.with_name("pointing.json")
+        try:
+            return checked(PointingModel, path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except Refusal as refusal:
+            kept = path.replace(path.with_name(f"pointing-unread-{time.time_ns()}.json"))
+            log.warning("%s cannot be read (%s); it is kept as %s, and learning begins again", path, refusal, kept.name)
+            return None
+
     def compared(self, state: SavedState) -> SavedState:
         """With `ramping` set from how far it is from the saved one."""
         before = self.state
@@ -62,11 +76,16 @@ class StateFile:
 
     def _save(self, state: SavedState) -> None:
         before = self.state
-        unchanged = state.model_copy(update={"saved_ns": before.saved_ns}) == before
+        new, old = ((each.passes, each.learnt_ns) if each else (0, 0) for each in (state.pointing, before.pointing))
+        unchanged = (
+            state.model_copy(update={"saved_ns": before.saved_ns, "pointing": before.pointing}) == before and new == old
+        )
         if unchanged and 0 <= state.saved_ns - before.saved_ns < _REFRESH_NS:
             return
         try:
-            write_whole(self._path, state.model_dump_json().encode())
+            write_whole(self._path, state.model_dump_json(exclude={"pointing"}).encode())
+            if state.pointing and new != old:
+                write_whole(self._path.with_name("pointing.json"), adapter(PointingModel).dump_json(state.pointing))
             self.state, self._failing = state, False
         except OSError as error:
             if not self._failing:

@@ -78,6 +78,12 @@ class Telemetry:
         if not self._open and self._pipeline.estimate.target is None:
             self._arrange()
 
+    def after_echoes(self) -> None:
+        """With no frames, it is the echoes that a recording holds."""
+        self._frame_s = time.monotonic()
+        if self._cause() or self._open:
+            self._arrange()
+
     def after_frame(self, frame: Frame) -> None:
         now_s, answer = time.monotonic(), self._session.message
         self._arrange()

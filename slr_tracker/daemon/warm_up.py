@@ -8,6 +8,7 @@ from slr_tracker.session.orbit_files import ut1_minus_utc_s
 from slr_tracker.session.session import Session
 from slr_tracker.simulation.closed_loop import ClosedLoop
 from slr_tracker.simulation.mount import Drive, SimulatedMount
+from slr_tracker.simulation.ranging import Ranging
 from slr_tracker.simulation.station import SimulatedStation, plain_scene
 
 
@@ -16,6 +17,11 @@ def warm_up(network: OnnxNetwork) -> None:
     for snr, duration_s in ((20, 1.6), (0, 0.4)):
         scene, mount, rng = plain_scene(snr, (96, 96)), SimulatedMount(Drive()), np.random.default_rng(0)
         station = SimulatedStation(scene, 48 + 48j, Scale(1, 1j), lambda time_s: 3, mount, rng)
-        session = Session({"optics": station.optics, "guidance": {"start_armed": True}}, network=network)
-        ClosedLoop(session, station, 0.05).run(duration_s)
+        guidance = {"start_armed": True, "autonomous": True}
+        session = Session(
+            {"optics": station.optics, "guidance": guidance, "orbits": {"target": "any"}}, network=network
+        )
+        loop = ClosedLoop(session, station, 0.05)
+        loop.ranging = Ranging(station.error_arcsec, rng, late_s=0)
+        loop.run(duration_s)
         session.take_checkpoint()

@@ -59,6 +59,7 @@ class Controller:
     _timing_doubt_arcsec: float = 0.0
     _unseen_arcsec: float = 0.0
     """How far the motors have gone since the target was last seen."""
+    _seen_from_arcsec: complex = 0j
     _extend_until_s: float = -math.inf
 
     def forget_target(self) -> None:
@@ -118,7 +119,7 @@ class Controller:
                 self.response.add(time_s - age_s, exposure_s, place, 2 * (target.sigma_px * size) ** 2, moved)
         place, variance, stepped = 0j, -1.0, estimate.jump_px * size - 2 * self._unseen_arcsec
         if measured:
-            self._unseen_arcsec = 0.0
+            self._unseen_arcsec, self._seen_from_arcsec = 0.0, offsets.motor_arcsec(time_s)
             place, variance = self._place_arcsec(measured.place_px), measured.variance_px2 * size**2
             variance += self._timing_doubt_arcsec**2 * self.trust.proven
             if self.trust.proven and guiding:
@@ -177,7 +178,8 @@ class Controller:
                     self._estimate, sighting.scale, self.error_arcsec, offsets.sent_arcsec, now_s, wait_s
                 )
             if not self.probe:
-                return offsets.sent_arcsec
+                # A search may be carrying it out of the frame again.
+                return offsets.sent_arcsec if self._estimate.measurement else self._seen_from_arcsec
             corner = complex(*self.probe.steps.corner_arcsec)
             if self._estimate.measurement:
                 corner = self.probe.advance_arcsec(

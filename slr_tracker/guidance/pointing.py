@@ -47,11 +47,15 @@ class Blur(NamedTuple):
 
 
 def terms_at(look: Look) -> np.ndarray:
+    return terms_for(look.axes_rad, look.zenithward)
+
+
+def terms_for(axes_rad: complex, zenithward: complex) -> np.ndarray:
     """What one arcsecond of each term asks of the offset."""
-    around, up = look.axes_rad.real, look.axes_rad.imag
+    around, up = axes_rad.real, axes_rad.imag
     sin_a, cos_a, sin_u = math.sin(around), math.cos(around), math.sin(up)
     tilts = complex(sin_a * sin_u, cos_a), complex(cos_a * sin_u, -sin_a)
-    return np.array([math.cos(up), 1j, 1, sin_u, *tilts, look.zenithward])
+    return np.array([math.cos(up), 1j, 1, sin_u, *tilts, zenithward])
 
 
 def _kinds(look: Look) -> tuple[np.ndarray, np.ndarray]:
@@ -75,21 +79,32 @@ class PointingModel:
     axes: Literal["azel", "radec"] = "azel"
     passes: int = 0
     learnt_ns: int = 0
-    shares: Annotated[np.ndarray, Array(float, "candidates")] = field(default_factory=_TERM_SHARES.copy)
+    shares: Annotated[np.ndarray, Array(float, None)] = field(default_factory=_TERM_SHARES.copy)
     """The likeliest first, once anything is learnt."""
-    means: Annotated[np.ndarray, Array(float, "candidates", 7)] = field(default_factory=lambda: np.zeros((3, 7)))
-    covs: Annotated[np.ndarray, Array(float, "candidates", 7, 7)] = field(
+    means: Annotated[np.ndarray, Array(float, None, 7)] = field(default_factory=lambda: np.zeros((3, 7)))
+    covs: Annotated[np.ndarray, Array(float, None, 7, 7)] = field(
         default_factory=lambda: _TERM_SIGMAS_ARCSEC[:, None, None] ** 2 * np.eye(7)
     )
-    first_passes: Annotated[np.ndarray, Array(float, "candidates")] = field(default_factory=lambda: np.zeros(3))
+    first_passes: Annotated[np.ndarray, Array(float, None)] = field(default_factory=lambda: np.zeros(3))
     kind_counts: Annotated[np.ndarray, Array(float, _KINDS)] = field(default_factory=_USUAL_PASSES.copy)
     log_echoes: float | None = None
     """How much stronger than usual this station's echoes are."""
     fixes: Annotated[np.ndarray, Array(float, None, 9)] = field(default_factory=lambda: np.zeros((1, 9)))
     """After a row of zeros, one a pass: seconds, the axes' angles, `zenithward`, offset, and the model's then."""
 
+    def __post_init__(self) -> None:
+        arrays = self.shares, self.means, self.covs, self.first_passes
+        if len(set(map(len, arrays))) > 1 or not all(
+            np.isfinite(each).all() and each.size for each in (*arrays, self.fixes)
+        ):
+            raise ValueError("should have as many shares, means and covariances, all finite")
+
     def offset_arcsec(self, look: Look | None) -> complex:
         return complex(terms_at(look) @ self.means[0]) if look else 0j
+
+    def variances(self) -> np.ndarray:
+        """Of the terms, over all candidates."""
+        return self.shares @ (np.einsum("ctt->ct", self.covs) + (self.means - self.means[0]) ** 2)
 
     def blur(self, look: Look, now_ns: int) -> Blur:
         """Around `offset_arcsec`, for a pass that has not begun."""
@@ -112,7 +127,7 @@ class PointingModel:
         weights, errors_m = _shares(fit.log_weights), fit.means[..., 7]
         mean_m = (weights * errors_m).sum()
         sigma_m = math.sqrt((weights * (fit.covs[..., 7, 7] + (errors_m - mean_m) ** 2)).sum())
-        return TimeBias(float(-mean_m * ms_per_m), sigma_m * ms_per_m)
+        return TimeBias(round(float(-mean_m * ms_per_m), 3), round(sigma_m * ms_per_m, 3))
 
     def after(self, fixes: Sequence[Fix], log_echoes: float | None) -> "PointingModel":
         """With one more pass, whose fixes all have a look."""

@@ -35,6 +35,7 @@ class Station:
     _lead: tuple[float, complex] | None = None
     """Each with its time."""
     _heard_s: float = -math.inf
+    _applied_s: float = -math.inf
 
     def inhibit_at(self, now_s: float) -> InhibitReason | None:
         if self.unreadable:
@@ -51,11 +52,14 @@ class Station:
     def point_ahead_at(self, now_s: float) -> complex | None:
         return self._lead[1] if self._lead and now_s - self._lead[0] <= self.silence_s else None
 
+    def tells_offset_at(self, now_s: float) -> bool:
+        return now_s - self._applied_s <= self.silence_s
+
     def is_fresh(self, time_s: float, now_s: float) -> bool:
         return abs(now_s - time_s) <= self.silence_s and time_s >= self._heard_s
 
     def hear(self, report: Report, time_s: float, look: Look | None) -> None:
-        self._heard_s = time_s
+        self._heard_s, self._applied_s = time_s, self._applied_s if report.applied_arcsec is None else time_s
         # A station that has an inhibit must lift it in words.
         self.unreadable = self.unreadable if report.inhibit is None and self.inhibited is not None else None
         self.inhibited = self.inhibited if report.inhibit is None else report.inhibit

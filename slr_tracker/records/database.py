@@ -36,7 +36,13 @@ _VERSIONS = [
     CREATE TABLE settings (id INTEGER PRIMARY KEY, time_ns INTEGER, who TEXT, key TEXT, old TEXT, new TEXT);
     CREATE TABLE thumbnails (pass INTEGER, time_ns INTEGER, png BLOB);
     CREATE INDEX thumbnails_by_pass ON thumbnails (pass, time_ns);
+    """,
     """
+    ALTER TABLE messages ADD COLUMN guided_by TEXT;
+    ALTER TABLE messages ADD COLUMN orbit_bias_ms REAL;
+    ALTER TABLE messages ADD COLUMN orbit_bias_sigma_ms REAL;
+    ALTER TABLE seconds ADD COLUMN time_bias_sigma_ms REAL
+    """,
 ]
 """Each brings a file from the version before to its own. A released one is never edited."""
 

@@ -42,12 +42,15 @@ class HistoryReader:
         """Its summary, its course as columns for charts, and its events."""
         row = self._pass(number)
         first_s, last_s = row["start_ns"] // 10**9, row["end_ns"] // 10**9
+        # `report` also reads a history that no daemon of this release has opened yet.
+        sigma = "time_bias_sigma_ms" if "guided_by" in self.message_columns() else "NULL"
         points = self._rows(
-            """SELECT min(second) AS time_s, 1.0 * sum(locked) / sum(frames) AS locked_share,
+            f"""SELECT avg({sigma}) AS time_bias_sigma_ms, min(second) AS time_s,
+            1.0 * sum(locked) / sum(frames) AS locked_share,
             sum(error_squares) / sum(error_count) AS error_arcsec, sum(snr_sum) / sum(locked) AS snr,
             avg(axis1_arcsec) AS axis1_arcsec, avg(axis2_arcsec) AS axis2_arcsec, avg(time_bias_ms) AS time_bias_ms,
             sum(latency_sum_ms) / sum(frames) AS latency_ms, max(latency_most_ms) AS latency_most_ms
-            FROM seconds WHERE pass = ? GROUP BY (second - ?) / ? ORDER BY 1""",
+            FROM seconds WHERE pass = ? GROUP BY (second - ?) / ? ORDER BY time_s""",
             (number, first_s, (last_s - first_s) // _CHART_POINTS + 1),
         )
         series = {name: [point[name] for point in points] for name in (points[0] if points else ())}

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 from slr_tracker.config.settings import Settings
-from slr_tracker.messages import Json, Mode, Reason, State
+from slr_tracker.messages import Basis, Json, Mode, Reason, State
 from slr_tracker.records.pictures import TargetStack
 from slr_tracker.records.telemetry import Sent
 from slr_tracker.wire.message import Message
@@ -40,6 +40,8 @@ class HistoryWriter:
         self._find_pass(message, database)
         if self._pass and message.frame is not None:
             self._count(sent, self._pass, database)
+        elif self._pass and message.guided_by is Basis.ECHOES:
+            self._pass["end_ns"] = max(self._pass["end_ns"], message.sent_ns)
         changed = last is None or _circumstances(last) != _circumstances(message)
         if changed:
             self._note_changes(last, message, database)
@@ -60,7 +62,7 @@ class HistoryWriter:
         ):
             self.save_pass(database)
             self._pass = None
-        if self._pass is None and message.frame is not None:
+        if self._pass is None and (message.frame is not None or message.guided_by is Basis.ECHOES):
             number = database.execute("INSERT INTO passes DEFAULT VALUES").lastrowid
             self._pass = {"id": number, "pass_id": message.pass_id, "target_id": message.target_id}
             self._pass |= {"start_ns": now_ns, "end_ns": now_ns, "first_lock_ns": None}
@@ -89,10 +91,11 @@ class HistoryWriter:
                 now["error_squares"] + sum(errors),
             )
         snr = message.target.snr if locked and message.target else 0
-        latest = map(_flat_message(sent).get, ("axis1_arcsec", "axis2_arcsec", "time_bias_ms"))
+        latest = map(_flat_message(sent).get, ("axis1_arcsec", "axis2_arcsec", "orbit_bias_ms", "orbit_bias_sigma_ms"))
         database.execute(
-            """INSERT INTO seconds VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE SET
-            frames = frames + 1, locked = locked + ?3, snr_sum = snr_sum + ?4, error_count = error_count + ?5,
+            """INSERT INTO seconds VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7, ?7, ?8, ?9, ?10, ?11)
+            ON CONFLICT DO UPDATE SET frames = frames + 1, locked = locked + ?3, snr_sum = snr_sum + ?4,
+            error_count = error_count + ?5, time_bias_sigma_ms = ?11,
             error_squares = error_squares + ?6, latency_sum_ms = latency_sum_ms + ?7,
             latency_most_ms = max(latency_most_ms, ?7), axis1_arcsec = ?8, axis2_arcsec = ?9, time_bias_ms = ?10""",
             (now["id"], now_ns // 10**9, locked, float(snr), len(errors), sum(errors), sent.latency_ms, *latest),
@@ -110,6 +113,8 @@ class HistoryWriter:
             told("lock", f"locked, at a signal-to-noise ratio of {now.target.snr:.1f}")
         elif last and last.target and not now.target and now.state is State.SEARCHING and now.pass_id == last.pass_id:
             told("lock", "lock lost")
+        if last and (now.guided_by is Basis.ECHOES) != (last.guided_by is Basis.ECHOES):
+            told("lock", "steering on echoes" if now.guided_by is Basis.ECHOES else "no longer steering on echoes")
         if last and now.state is State.NO_FRAMES is not last.state:
             told("problem", "frames have stopped")
         if last and now.mode is not last.mode:
@@ -139,13 +144,16 @@ def _flat_message(sent: Sent) -> Json:
     flat = vars(message) | {"error_arcsec": sent.error_arcsec, "latency_ms": sent.latency_ms}
     for part in filter(None, (message.target, message.along_track)):
         flat |= vars(part)
+    flat |= (
+        {f"orbit_bias_{name}": value for name, value in vars(message.time_bias).items()} if message.time_bias else {}
+    )
     flat |= named_pair(message.aim_px, "aim_x", "aim_y") or {}
     flat |= named_pair(message.offset_arcsec, "axis1_arcsec", "axis2_arcsec") or {}
     return {name: round(value, 4) if isinstance(value, float) else value for name, value in flat.items()}
 
 
 def _circumstances(message: Message) -> tuple[object, ...]:
-    return message.run, message.pass_id, message.state, message.mode, message.reason
+    return message.run, message.pass_id, message.state, message.mode, message.reason, message.guided_by is Basis.ECHOES
 
 
 def _flat(settings: Settings) -> dict[str, str]:

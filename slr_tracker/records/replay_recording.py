@@ -11,7 +11,7 @@ from slr_tracker.config.settings import merged, validate
 from slr_tracker.detection.imaging.corrections import SensorCorrections
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.orbits.catalogue import Catalogue
-from slr_tracker.messages import Json, offset_of
+from slr_tracker.messages import Json, State, offset_of
 from slr_tracker.records import format1
 from slr_tracker.records.recording import (
     SENSOR_FILES,
@@ -31,7 +31,7 @@ from slr_tracker.wire.values import checked
 
 log = logging.getLogger(__name__)
 
-_DECIDING = ("source", "camera", "detector", "tracking", "optics", "mount", "guidance")
+_DECIDING = ("source", "camera", "detector", "tracking", "optics", "mount", "guidance", "laser")
 
 
 class RecordingReplay:
@@ -65,7 +65,7 @@ class RecordingReplay:
         return next(read_pictures(self._folder / name)).levelled()
 
     def messages(self) -> Iterator[Message]:
-        """One for each frame."""
+        """One for each frame and, while there are none, each that steers."""
         session, frames, ours, lines = self._session, 0, None, read_journal(self._folder)
         try:
             for line in format1.migrate_journal(lines) if self._about["format"] == 1 else lines:
@@ -83,7 +83,7 @@ class RecordingReplay:
                     self.compared.add(said, theirs)
                     if theirs["offset_arcsec"] not in (None, said["offset_arcsec"]):
                         session.overrule(offset_of(theirs))
-                    if ours.frame is not None:
+                    if ours.frame is not None or (ours.valid and ours.state is State.NO_FRAMES):
                         yield ours
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise Refusal(f"{self._folder}: its journal has an entry that cannot be understood") from None

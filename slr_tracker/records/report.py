@@ -16,7 +16,7 @@ _CHARTS = (
     ("Share of frames locked", {"locked_share": ""}),
     ("Brightness, signal-to-noise ratio", {"snr": ""}),
     ("Offset, arcseconds", {"axis1_arcsec": "axis 1", "axis2_arcsec": "axis 2"}),
-    ("Time bias, ms", {"time_bias_ms": ""}),
+    ("Time bias, ms", {"time_bias_ms": "estimate", "time_bias_sigma_ms": "its standard deviation"}),
     ("Latency from arrival, ms", {"latency_ms": "mean", "latency_most_ms": "worst"}),
 )
 _WIDTH, _HEIGHT = 400, 90
@@ -57,7 +57,7 @@ def _described(reader: HistoryReader, number: int) -> Json:
     return one | {
         "charts": list(filter(None, (_chart(title, names, series) for title, names in _CHARTS))),
         "thumbnails": [each | {"png": base64.b64encode(each["png"]).decode()} for each in pictures],
-        **{name: _median(series.get(name, [])) for name in ("snr", "time_bias_ms", "latency_ms")},
+        **{name: _median(series.get(name, [])) for name in ("snr", "time_bias_ms", "time_bias_sigma_ms", "latency_ms")},
     }
 
 

@@ -97,7 +97,7 @@ def resume(pipeline: Pipeline, keep_as_trim: bool = False) -> None:
 def nudge(pipeline: Pipeline, axis1: Step = 0.0, axis2: Step = 0.0) -> None:
     """Add to the offset until the pass ends."""
     pipeline.steering.check(Event.MOVE)
-    pipeline.expect_at(pipeline.steering.go_by(complex(axis1, axis2)), pipeline.settings.laser.divergence_arcsec / 4)
+    pipeline.expect_at(pipeline.steering.go_by(complex(axis1, axis2)))
     pipeline.passes.stop_restoring()
     if pipeline.steering.mode is Mode.GUIDE and pipeline.estimate.state is State.LOCKED:
         # The aim point moves too, or the next frame would undo it. With none in view, the nudge only looks for one.
@@ -127,7 +127,7 @@ def scan(
     if pipeline.estimate.state is State.LOCKED:
         raise Refusal("the target is in view, so there is nothing to scan for")
     routine = Scan(pipeline.offsets.sent_arcsec, complex(along_arcsec, cross_arcsec), step_arcsec, dwell_s)
-    pipeline.expect_at(routine.start_arcsec, max(along_arcsec, cross_arcsec) / 6)
+    pipeline.expect_at(routine.start_arcsec, routine)
     pipeline.steering.handle(Event.SCAN, routine=routine)
 
 

@@ -56,7 +56,7 @@ def _follow(pipeline: Pipeline, report: Report, time_s: float) -> None:
     elif station.returns and not pipeline.seeker.is_listening:
         # A flag says nothing of the peak, so the search just stops.
         if not had_returns:
-            pipeline.expect_at(offsets.motor_arcsec(time_s), pipeline.settings.laser.divergence_arcsec / 4)
+            pipeline.expect_at(offsets.motor_arcsec(time_s))
         if steering.phase is Phase.SCANNING and pipeline.settings.guidance.autonomous:
             steering.handle(Event.LOCK)
         elif steering.phase is Phase.SCANNING:

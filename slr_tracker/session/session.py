@@ -20,9 +20,12 @@ from slr_tracker.guidance.phases import Event
 from slr_tracker.guidance.steering import HELD
 from slr_tracker.messages import Frame, Json, Mode, utc_ns
 from slr_tracker.session import loading, orbit_files, status
+from slr_tracker.session.answer import make_message
 from slr_tracker.session.commands import COMMANDS
 from slr_tracker.session.entry import Entry
+from slr_tracker.session.learning import catch_up
 from slr_tracker.session.pipeline import Pipeline
+from slr_tracker.session.pointing_report import describe_pointing
 from slr_tracker.session.reports import hear
 from slr_tracker.session.saved_state import SavedState
 from slr_tracker.sources.header import FrameHeader
@@ -105,6 +108,10 @@ class Session:
         described = status.describe(self.pipeline, _nanoseconds(now))
         return {"message": self.message and self.message.as_dict(), "model": model, **described}
 
+    def pointing(self) -> Json:
+        """With the present pass."""
+        return describe_pointing(self.pipeline.passes.learnt_pointing())
+
     def apply(self, entry: Entry, clock_ns: Callable[[], int] | None = None) -> Message | None:
         """With `clock_ns`, a message is timed after the work that leads up to it."""
         if entry.name in ("frame", "tick", "stop"):
@@ -133,11 +140,11 @@ class Session:
                 pipeline.advance(entry.now_ns)
                 pipeline.observe(frame)
             pipeline.advance(clock_ns() if clock_ns else entry.sent_ns or entry.now_ns)
-            self.message = message = pipeline.message(stopping=entry.name == "stop")
+            self.message = message = make_message(pipeline, stopping=entry.name == "stop")
         self._on_message(message)
         try:
             with self._recovering():
-                pipeline.catch_up()
+                catch_up(pipeline)
         except Refusal as refusal:
             log.warning("after its message, %s", refusal)
         return message
@@ -178,6 +185,7 @@ class Session:
             target_id=passes.target_id,
             offset_arcsec=(offset.real, offset.imag) if self.pipeline.steering.offset_known else None,
             biases=passes.biases,
+            pointing=passes.pointing if running else passes.learnt_pointing(),
         )
 
     def take_checkpoint(self) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ from slr_tracker.wire.values import named_pair
 
 
 def describe(pipeline: Pipeline, now_ns: int) -> Json:
-    passes, tracker, aim = pipeline.passes, pipeline.tracker, pipeline.aim
+    passes, tracker, aim, seeker = pipeline.passes, pipeline.tracker, pipeline.aim, pipeline.seeker
     offsets, known = pipeline.offsets, pipeline.steering.offset_known
     look, prediction, camera = passes.look(now_ns), None, None
     if look and passes.ephemeris:
@@ -38,6 +38,17 @@ def describe(pipeline: Pipeline, now_ns: int) -> Json:
         "camera": camera,
         "beam": beam if pipeline.settings.optics.aim == "beam" else None,
         "prediction": prediction,
+        "station": {
+            "allows": pipeline.station.is_expected and not pipeline.station.inhibit_at(pipeline.timeline.now_s),
+            "tells_offset": pipeline.station.tells_offset_at(pipeline.timeline.now_s),
+        },
+        "echoes": {
+            "found": seeker.has_echoes,
+            "peak_rate_s": seeker.echoes_s and round(seeker.echoes_s, 1),
+            "aim_arcsec": named_pair(seeker.aim_arcsec),
+        }
+        if seeker.is_listening
+        else None,
         "report_problem": pipeline.station.problem,
         "mount": {
             "wanted_arcsec": named_pair(pipeline.steering.wanted_arcsec),

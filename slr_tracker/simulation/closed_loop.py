@@ -8,6 +8,7 @@ from slr_tracker.guidance.steering import HEARTBEAT_S
 from slr_tracker.messages import Frame
 from slr_tracker.session.entry import Entry
 from slr_tracker.session.session import Session
+from slr_tracker.simulation.ranging import Ranging
 from slr_tracker.simulation.scene import Truth
 from slr_tracker.simulation.station import SimulatedStation
 from slr_tracker.wire.message import Message
@@ -33,6 +34,7 @@ class ClosedLoop:
         self.time_s, self._frames, self._start_s = 0.0, 0, 0.0
         self.is_lost: Callable[[int], bool] = lambda frame: False
         self.before_message: Callable[[], None] = lambda: None
+        self.ranging: Ranging | None = None
 
     @property
     def now_ns(self) -> int:
@@ -43,8 +45,10 @@ class ClosedLoop:
         while self.time_s < until_s:
             exposure_s = self.station.renderer.scene.exposure_s
             due_s, truth = self._start_s + exposure_s + _WORK_S, None
-            if due_s > self.time_s + HEARTBEAT_S:
-                self.time_s += HEARTBEAT_S
+            # The daemon answers each report of echoes while there are no frames.
+            beat_s = 0.1 if self.ranging else HEARTBEAT_S
+            if due_s > self.time_s + beat_s + 1e-9:
+                self.time_s += beat_s
                 self.before_message()
                 entry = Entry("tick", self.now_ns)
             else:
@@ -57,7 +61,10 @@ class ClosedLoop:
                 self.before_message()
                 stamp_ns = self.start_ns + round(start_s * 1e9)
                 entry = Entry.of(Frame(rendering.pixels, number, self.now_ns, stamp_ns, exposure_s), self.now_ns)
-            message = self.session.answer(entry)
+            for report in self.ranging.take_reports(self.time_s, self.start_ns) if self.ranging else ():
+                self.session.apply(Entry("report", self.now_ns, report))
+            message = self.session.apply(entry)
+            assert message is not None
             if message.valid and message.offset_arcsec is not None:
                 self.station.mount.order(self.time_s, message.offset_arcsec)
             moments.append(Moment(self.time_s, message, self.station.error_arcsec(self.time_s), truth))

@@ -32,11 +32,15 @@ def free_port() -> int:
 class LoopbackStation:
     """It uses ports of its own, so that a real mount on the usual one never hears it."""
 
-    def __init__(self, folder: Path, mount: SimulatedMount, to_folder: bool = False, **sections: Json) -> None:
+    def __init__(
+        self, folder: Path, mount: SimulatedMount, to_folder: bool = False, reporting: bool = False, **sections: Json
+    ) -> None:
         self.folder, self.config, self.mount, self._to_folder = folder, folder / "station.toml", mount, to_folder
         self._context = zmq.Context[zmq.Socket[bytes]]()
         self._camera, self._corrections = self._context.socket(zmq.PUB), self._context.socket(zmq.SUB)
         self.frames_at = f"tcp://127.0.0.1:{self._camera.bind_to_random_port('tcp://127.0.0.1')}"
+        self._reports = self._context.socket(zmq.PUB)
+        self.reports_at = f"tcp://127.0.0.1:{self._reports.bind_to_random_port('tcp://127.0.0.1')}"
         self.address, self.port = f"tcp://127.0.0.1:{free_port()}", free_port()
         self._corrections.reconnect_ivl = 10
         self._corrections.subscribe(b"")
@@ -47,10 +51,16 @@ class LoopbackStation:
             "api": {"port": self.port},
             "storage": {"directory": "state"},
         }
+        if reporting:
+            settings["station"] = {"address": self.reports_at}
         (folder / "frames").mkdir()
         self.config.write_text("# A simulated station.\n" + tomlkit.dumps(settings | sections))
         self.began_s, self.number, self._drawing_s, self.run = time.time(), 0, 0.0, ""
         self.process: Any = None
+
+    def tell(self, report: Json) -> None:
+        """The daemon listens if this was made with `reporting`."""
+        self._reports.send_json(report)
 
     def hear(self, message: Json) -> None:
         self.run = message["run"]

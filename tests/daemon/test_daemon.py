@@ -220,7 +220,9 @@ def test_a_saved_offset_is_trusted_only_while_it_can_be_true(tmp_path):
         '"offset_arcsec":[40.0,-1.0],"ramping":false,"biases":{"8820":[0.002,900,800]}}'
     )
     with closing(StateFile(tmp_path)) as file:
-        assert file.state.aged(10**9).offset_arcsec == (40, -1) and file.state.biases == {"8820": (0.002, 900, 800)}
+        assert file.state.aged(10**9).offset_arcsec == (40, -1) and file.state.biases == {
+            "8820": (0.002, 900, 800, None)
+        }
         assert file.state.aged(10**12).offset_arcsec is None
         file.save(SavedState(saved_ns=2000, running=True, offset_arcsec=(50, 0)))
         assert file.state.aged(3000).offset_arcsec is None

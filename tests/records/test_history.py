@@ -13,7 +13,7 @@ from slr_tracker.records.history_reader import LATEST_NS, HistoryReader
 from slr_tracker.records.report import newest_night, report_night, report_pass
 from slr_tracker.records.telemetry import Sent
 from slr_tracker.simulation.closed_loop import START_NS
-from slr_tracker.wire.message import AlongTrack, Message, Target
+from slr_tracker.wire.message import AlongTrack, Message, Target, TimeBias
 from tests.support import spot
 
 NAME = "<script>alert(1)</script>"
@@ -24,7 +24,10 @@ def sent(n, rng, pass_id=1, locked=True):
     time_ns, target = START_NS + n * 10**8, Target(10, 20, 0.1, 12.0, 0.9) if locked else None
     state, reason = (State.LOCKED, None) if locked else (State.SEARCHING, Reason.NO_TARGET)
     told = {"run": "run", "seq": n, "frame": n, "pass_id": pass_id, "target_id": NAME, "mode": Mode.GUIDE}
-    told |= dict.fromkeys(("sent_ns", "expires_ns", "exposed_ns"), time_ns) | {"along_track": AlongTrack(5, 0, -2.5)}
+    told |= dict.fromkeys(("sent_ns", "expires_ns", "exposed_ns"), time_ns) | {
+        "along_track": AlongTrack(5, 0, -2.5),
+        "time_bias": TimeBias(-2.0, 0.7),
+    }
     message = Message(
         state=state, valid=locked, reason=reason, target=target, aim_px=10 + 20j, offset_arcsec=3 - 4j, **told
     )
@@ -47,7 +50,7 @@ def test_a_pass_is_summed_up(reader):
     assert [first[name] for name in figures] == [200, 5.0, 0.75, 0.5]
     assert [second[name] for name in figures] == [50, None, 0, None]
     opened = reader.one_pass(first["id"])
-    assert opened["series"]["snr"][-1] == 12 and opened["series"]["time_bias_ms"][-1] == -2.5
+    assert opened["series"]["snr"][-1] == 12 and opened["series"]["time_bias_ms"][-1] == -2.0
     assert [event["kind"] for event in opened["events"]] == ["lock"]
     assert reader.passes(before=second["id"]) == [first]
     (change,) = reader.setting_changes()
@@ -73,7 +76,7 @@ def test_reports_stand_alone_and_keep_names_as_text(reader):
     assert newest_night(reader, 15.0) == date(2026, 3, 14) and newest_night(reader, 120.0) == date(2026, 3, 14)
     assert "No frames came" in report_night(reader, date(2026, 3, 15), 15.0)
     for page in (report_pass(reader, 1), report_night(reader, date(2026, 3, 14), 15.0)):
-        assert all(part in page for part in ("5.0 s", "75%", "0.50″", "-2.5 ms", "<svg", "data:image/png"))
+        assert all(part in page for part in ("5.0 s", "75%", "0.50″", "-2.0 ms", "0.7 ms", "<svg", "data:image/png"))
         assert "&lt;script&gt;" in page and "<script" not in page and not re.search('(src|href)="(?!data:|#)', page)
 
 

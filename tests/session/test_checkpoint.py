@@ -8,6 +8,7 @@ import pytest
 
 from slr_tracker import Refusal, Session
 from slr_tracker.simulation.mount import random_disturbance
+from slr_tracker.simulation.ranging import Ranging
 from slr_tracker.simulation.sky import Laser
 from slr_tracker.simulation.station import plain_scene
 from slr_tracker.tracking.track import TRACK
@@ -37,17 +38,15 @@ def test_a_session_goes_on_exactly_from_a_checkpoint_whatever_it_is_doing():
     )
     report_always(loop, manual_arcsec=lambda time_s: 0j, az_deg=lambda time_s: 9, el_deg=lambda time_s: 40)
     begin_pass(loop, ephemeris("lageos1", 8820, 5.9e6, aside_deg=20))
-    session, twins, answer, apply = loop.session, [], loop.session.answer, loop.session.apply
+    session, twins, apply = loop.session, [], loop.session.apply
+    loop.ranging = Ranging(loop.station.error_arcsec, np.random.default_rng(1), lambda time_s: 300 * (time_s < 12))
 
-    def answer_all(entry):
-        message = answer(entry)
-        assert all(other.answer(entry) == message for other in twins)
+    def apply_to_all(entry):
+        message = apply(entry)
+        assert all(other.apply(entry) == message for other in twins)
         return message
 
-    session.answer, session.apply = (
-        answer_all,
-        lambda entry: [each(entry) for each in (apply, *(t.apply for t in twins))],
-    )
+    session.apply = apply_to_all
     orders = {3: ("target/reject", {"x": 9, "y": 9}), 16: ("calibration", {}), 26: ("guidance/hold", {})}
     orders |= {27: ("pass/end", {}), 28: ("guidance/scan", {})}
     for step in range(31):

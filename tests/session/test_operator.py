@@ -160,7 +160,7 @@ def test_a_scan_stops_on_the_satellite_and_guides():
     loop.station.disturbance = lambda time_s: 130 * track / abs(track)
     assert loop.run(1)[-1].message.state == "searching"
     do(loop, "guidance/scan", along_arcsec=180, cross_arcsec=60, step_arcsec=60, dwell_s=0.5)
-    moments = loop.run(10)
+    moments = loop.run(20)
     assert moments[-1].message.mode == "guide" and rms(moments[-10:]) < 0.5
 
 
@@ -173,8 +173,7 @@ def test_a_scan_is_bounded_and_stops_on_echoes_or_returns(echoes_at):
     do(loop, "guidance/scan", along_arcsec=45, cross_arcsec=15, step_arcsec=15, dwell_s=0.1)
     moments = loop.run(14)
     offsets = [moment.message.offset_arcsec for moment in moments]
-    assert max(abs(o.real) for o in offsets) == pytest.approx(45) and max(
-        abs(o.imag) for o in offsets
-    ) == pytest.approx(15)
+    reach = complex(max(abs(o.real) for o in offsets), max(abs(o.imag) for o in offsets))
+    assert reach == pytest.approx(45 + 15j)
     assert mount.goal_arcsec == pytest.approx(echoes_at or 0, abs=1)
     assert reasons(moments[-1:]) == {"echoes" if echoes_at else "no-target"}

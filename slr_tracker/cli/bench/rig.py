@@ -42,7 +42,7 @@ class Rig(LoopbackStation):
         self._home = tempfile.TemporaryDirectory()
         optics: Json = {"aim_px": [side_px / 2] * 2, "arcsec_per_px": [[1, 0], [0, 1]]}
         sections = {"optics": optics, "guidance": {"start_armed": True}, **sections}
-        super().__init__(Path(self._home.name), SimulatedMount(Drive()), kind == "folder", **sections)
+        super().__init__(Path(self._home.name), SimulatedMount(Drive()), kind == "folder", False, **sections)
         self.sky, self.snr, self.clear_share, self._filmed = QuickSky(side_px), 20.0, 1.0, Filmed(0, 0, {}, [])
         self._echo = [sys.executable, "-c", _ECHO, self.frames_at, self.address] if kind == "echo" else []
         self._unanswered: dict[int, float] = {}

@@ -10,8 +10,10 @@ from slr_tracker.config.settings import Settings
 from slr_tracker.daemon.api.guard import Who
 from slr_tracker.daemon.service import Service
 from slr_tracker.guidance.orbits.prediction import summarise
+from slr_tracker.guidance.pointing import PointingModel
 from slr_tracker.messages import Json
 from slr_tracker.session.commands import COMMANDS, Command
+from slr_tracker.session.pointing_report import describe_pointing
 from slr_tracker.wire.message import message_schema
 
 
@@ -26,6 +28,11 @@ def observing(service: Service) -> APIRouter:
     @router.get("/detections/latest")
     def detections() -> Json:
         return service.supervisor.call("detections").detections or {}
+
+    @router.get("/pointing")
+    def pointing() -> Json:
+        """The learnt pointing model, up to the last pass that has ended: terms, uncertainties and residuals."""
+        return describe_pointing(service.supervisor.fresh_snapshot().state.pointing or PointingModel())
 
     @router.get("/message.schema.json")
     def schema() -> Json:

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from slr_tracker.daemon.link import LoopDown
 from slr_tracker.daemon.service import Service
-from slr_tracker.messages import Mode, Reason, State
+from slr_tracker.messages import Basis, Mode, Reason, State
 
 
 def metrics(service: Service) -> APIRouter:
@@ -60,7 +60,7 @@ class _Figures(Collector):
         for name in ("processed", "dropped", "bad"):
             yield CounterMetricFamily(f"slr_frames_{name}", "Since the loop started.", frames[name])
         yield _gauge("frame_rate_hertz", "Of the last frames.", frames["rate_hz"])
-        for name, kinds in (("state", State), ("mode", Mode), ("reason", Reason)):
+        for name, kinds in (("state", State), ("mode", Mode), ("reason", Reason), ("guided_by", Basis)):
             yield _labelled(name, f"1 for the present {name}.", name, {kind: message[name] == kind for kind in kinds})
         yield _gauge("valid", "1 while corrections are valid.", message["valid"])
         yield _gauge("recording", "1 while a recording is written.", bool(status["recording"]["writing"]))
@@ -68,8 +68,9 @@ class _Figures(Collector):
         yield _labelled("error_pixels", "Target minus aim point.", "axis", message["error_px"] or {})
         if message["target"]:
             yield _gauge("snr", "Of the target in one frame.", message["target"]["snr"])
-        if message["along_track"]:
-            yield _gauge("time_bias_seconds", "Positive if late.", message["along_track"]["time_bias_ms"] / 1000)
+        if bias := message["time_bias"]:
+            yield _gauge("time_bias_seconds", "Of the orbit. Positive if late.", bias["ms"] / 1000)
+            yield _gauge("time_bias_sigma_seconds", "Its standard deviation.", bias["sigma_ms"] / 1000)
         for since, times_ms in status["latency_ms"].items():
             seconds = {f"{int(name[1:]) / 100:g}": ms and ms / 1000 for name, ms in times_ms.items()}
             yield _labelled(f"latency_{since}_seconds", "Over the last 1,000 frames.", "quantile", seconds)

@@ -5,6 +5,7 @@ import { $, all, figure, toast, write } from "./page.js";
 import { setLive } from "./picture.js";
 
 const MODES = { watch: "Disarmed", guide: "Guiding", hold: "Holding", calibrate: "Calibrating", scan: "Scanning" };
+const BASES = { camera: "", echoes: " on echoes", model: ", unconfirmed", search: ", searching", operator: ", nudging" };
 const signed = (value, digits, unit) => (value > 0 ? "+" : "") + figure(value, digits, unit);
 export let current = null;
 let sound = null, pictureUntilMs = 0;
@@ -69,7 +70,7 @@ export function showStatus({ status, newest_frame: newest, picture }) {
   const locked = message.state === "locked", offset = message.offset_arcsec;
   const values = {
     error: locked ? newest?.error_arcsec : null, snr: locked ? message.target.snr : null, axis1: offset?.axis1, axis2: offset?.axis2,
-    bias: message.along_track?.time_bias_ms, latency: filming ? newest?.latency_ms : null,
+    bias: message.time_bias?.ms, latency: filming ? newest?.latency_ms : null,
   };
   addSample(values);
   const inPixels = locked && message.error_px && figure(Math.hypot(message.error_px.x, message.error_px.y), 2, " px");
@@ -77,9 +78,9 @@ export function showStatus({ status, newest_frame: newest, picture }) {
   write("snr", figure(values.snr, 1));
   write("axis1", signed(values.axis1, 1, "″"));
   write("axis2", signed(values.axis2, 1, "″"));
-  write("bias", signed(values.bias, 1, " ms"));
+  write("bias", message.time_bias ? `${signed(values.bias, 1, "")} ± ${figure(message.time_bias.sigma_ms, 1, " ms")}` : "–");
   write("latency", figure(filming ? status.latency_ms.from_arrival.p50 : null, 1, " ms"));
-  write("mode", MODES[message.mode] + (message.mode === "guide" && !message.valid ? ", paused" : ""));
+  write("mode", MODES[message.mode] + (message.mode === "guide" ? BASES[message.guided_by] ?? ", paused" : ""));
   write("detail", $("detail").title = message.detail ?? (message.limited ? `limited: ${message.limited}` : ""));
   write("clock", `${message.sent.slice(11, 19)} UTC`);
   write("frames", filming ? `${figure(frames.rate_hz, 1)} frames/s · ${frames.dropped} dropped` : "");

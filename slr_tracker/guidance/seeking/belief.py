@@ -14,7 +14,6 @@ _RATE_WANDERS_S = 80.0
 """The time in which range and air change the rate by a factor of e."""
 _CLOUD_S, _CLEARING_S, _RENEWAL_S = 600.0, 30.0, 600.0
 """How long echoes come, how long they stay away, and how long before the satellite is anywhere that it could be."""
-_CLOUDY = 0.02
 _BOLDNESS = 0.7
 """A prior that is too sure costs far more time than one that is too vague, so it is flattened by this power."""
 _LEAST_LIKELIHOOD = 1e-7
@@ -53,10 +52,11 @@ class Belief:
     _first_rates: Annotated[np.ndarray, Array(np.float32, 21)]
     time_s: float
 
-    def __init__(self, grid: Grid, blur: Blur, log_rate: Spread, time_s: float) -> None:
+    def __init__(self, grid: Grid, blur: Blur, log_rate: Spread, time_s: float, cloudy: float = 0.02) -> None:
+        """`cloudy` is the chance that there are no echoes just now."""
         self.grid, self.time_s, steps = grid, time_s, grid.rate_step * np.arange(-9.5, 10)
         self.rates_s, rates = np.array([0, *np.exp(log_rate.mean + steps)]), _bell(steps, log_rate.sigma) + 1e-3
-        self._first_rates = np.array([_CLOUDY, *(1 - _CLOUDY) * rates / rates.sum()], np.float32)
+        self._first_rates = np.array([cloudy, *(1 - cloudy) * rates / rates.sum()], np.float32)
         along, cross = (
             _bell(places - centres[:, None], np.hypot(sigmas, 0.4 * grid.cell_arcsec)[:, None])
             for places, centres, sigmas in (
@@ -178,7 +178,7 @@ def _aged(
             own, above, below, new = odds[r, y], odds[r, max(y - 1, 0)], odds[r, min(y + 1, rows - 1)], aged[r, y]
             weaker, stronger = odds[max(r - 1, min(r, 1)), y], odds[min(r + 1, levels - 1) * (r > 0), y]
             stays = np.float32((1 - 4 * moved - 2 * changed) - (clouded if r else cleared) - renewed)
-            source, taken = (odds[0, y], cleared * first_rates[r] / (1 - _CLOUDY)) if r else (lit, clouded)
+            source, taken = (odds[0, y], cleared * first_rates[r] / (1 - first_rates[0])) if r else (lit, clouded)
             take, fresh, first = np.float32(taken), np.float32(renewed * first_rates[r]), first_places[y]
             stays = max(stays, np.float32(0))
             for x in range(columns):

@@ -28,6 +28,11 @@ def round_blur(*parts: tuple[float, float]) -> Blur:
     return Blur(shares, np.zeros(len(parts), complex), sigmas_arcsec, sigmas_arcsec)
 
 
+def mixed(one: Blur, other: Blur, other_share: float) -> Blur:
+    parts = one._replace(shares=(1 - other_share) * one.shares), other._replace(shares=other_share * other.shares)
+    return Blur(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 class Expectation(NamedTuple):
     model: PointingModel
     anchor: Fix | None = None
@@ -52,8 +57,12 @@ class Expectation(NamedTuple):
         swung = self.offset_arcsec(look) - self.anchor.offset_arcsec
         wandered_arcsec2 = wander_arcsec2_s(look) * abs(now_ns - self.anchor.time_ns) / 1e9
         sigma = math.sqrt(self.sigma_arcsec**2 + wandered_arcsec2 + (0.3 * abs(swung)) ** 2)
-        near, wide = round_blur((0.65, sigma), (0.2, 3 * sigma)), wide._replace(shares=0.15 * wide.shares)
-        return Blur(*map(np.concatenate, zip(near, wide, strict=True)))
+        return mixed(round_blur((0.75, sigma), (0.25, 3 * sigma)), wide, 0.01 if self.anchor.echoes_s else 0.15)
+
+    def cloudy(self, now_ns: int) -> float:
+        """Echoes that have just stopped have mostly met a cloud."""
+        age_s = abs(now_ns - self.anchor.time_ns) / 1e9 if self.anchor and self.anchor.echoes_s else math.inf
+        return 0.02 + 0.7 * math.exp(-age_s / 20)
 
     def log_rate(self, look: Look | None) -> Spread:
         if self.anchor and self.anchor.echoes_s:

@@ -19,7 +19,7 @@ from slr_tracker.guidance.scan import Scan
 from slr_tracker.guidance.seeking import plan
 from slr_tracker.guidance.seeking.belief import Belief, Grid, Peak, Spread
 from slr_tracker.guidance.seeking.claim import EchoClaim
-from slr_tracker.guidance.seeking.expectation import Expectation, round_blur, wander_arcsec2_s
+from slr_tracker.guidance.seeking.expectation import Expectation, mixed, round_blur, wander_arcsec2_s
 from slr_tracker.guidance.seeking.looks import Eye, Looks
 from slr_tracker.messages import Basis
 from slr_tracker.wire.packing import Given
@@ -76,6 +76,7 @@ class Seeker:
     _advanced_s: float = -math.inf
     _last_fix: Fix | None = None
     _goal_arcsec: complex = 0j
+    _scan: Scan | None = None
     _is_fresh: bool = True
 
     @property
@@ -90,9 +91,9 @@ class Seeker:
     def echoes_s(self) -> float | None:
         return math.exp(self._log_rate().mean) if self.has_echoes else None
 
-    def expect(self, expected: Expectation) -> None:
+    def expect(self, expected: Expectation, scan: Scan | None = None) -> None:
         """Begin again from there, unless the camera knows better."""
-        self.expected = expected
+        self.expected, self._scan = expected, scan
         if self.origin is not Origin.CAMERA:
             self._move_origin(Origin.EXPECTED)
 
@@ -147,12 +148,12 @@ class Seeker:
             self.origin is Origin.EXPECTED
             and not was_listening
             and self.belief
-            and self.belief.grid != self._wide_grid()
+            and self.belief.grid != self._wide_grid(self._scan)
         ):
             self.belief = None
         if self.belief is None:
             if self.origin is Origin.EXPECTED:
-                self._seed_wide(None)
+                self._seed_wide(self._scan)
             else:
                 self._seed_fine(self.aim_arcsec, self.aim_sigma_arcsec, None)
         assert self.belief is not None
@@ -210,6 +211,8 @@ class Seeker:
         assert situation is not None
         elapsed_s, self._advanced_s = min(situation.now_s - self._advanced_s, 0.25), situation.now_s
         eye = situation.camera if self.origin is Origin.EXPECTED else None
+        if not scan and self._scan and self.origin is Origin.EXPECTED:
+            self.expect(self.expected)
         if scan and not self.is_listening:
             eye = Eye(scan.step_arcsec / 2, max(scan.dwell_s, 0.01), 6.0)
         if not (eye or self.is_listening):
@@ -311,7 +314,7 @@ class Seeker:
         motors = np.array([self._offsets.motor_arcsec(time_s) for time_s in times_s.tolist()], complex)
         return (motors - self._origins_at(times_s)) / self._along
 
-    def _wide_grid(self, scan: Scan | None = None) -> Grid:
+    def _wide_grid(self, scan: Scan | None) -> Grid:
         assert self._situation is not None
         reach_arcsec = min(self._situation.limits.offset_arcsec, abs(scan.reach_arcsec) if scan else math.inf)
         if self.is_listening:
@@ -325,7 +328,11 @@ class Seeker:
         situation = self._situation
         assert situation is not None
         blur, log_rate = self.expected.blur(situation.look, situation.now_ns), self.expected.log_rate(situation.look)
-        self.belief = Belief(self._wide_grid(scan), blur, log_rate, situation.now_s)
+        if scan:
+            area = np.array([[1], [0], [scan.reach_arcsec.real / 2], [scan.reach_arcsec.imag / 2]])
+            blur = mixed(blur, Blur(*area), 0.5)
+        cloudy = self.expected.cloudy(situation.now_ns)
+        self.belief = Belief(self._wide_grid(scan), blur, log_rate, situation.now_s, cloudy)
         self._looks = Looks(self.belief)
         return self.belief
 
