@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib import pyplot
+from slr_tracker.daemon.tuning import tune_process
 
 from benchmarks.passes import INTERVAL_S, Follower, Result, ours, score, shots
 from benchmarks.peers import Phd2, Pypogs
 from slr_tracker.cli.bench.table import table
-from slr_tracker.daemon.tuning import tune_process
 from slr_tracker.detection.onnx_network import OnnxNetwork
 from slr_tracker.simulation.variety import random_pass
 

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-import zmq
-
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import parse_time, target_key
 from slr_tracker.wire.curve import Keys
+from slr_tracker.wire.subscriber import Subscriber
 
+_RENEW_S = 3.0
+"""The daemon sends five messages a second."""
 _DROP = {
     "offset_arcsec": {"axis1": 0.0, "axis2": 0.0},
     "along_track": {"along_arcsec": 0.0, "cross_arcsec": 0.0, "time_bias_ms": 0.0},
@@ -35,20 +36,16 @@ class Corrections:
             raise Refusal("secret_key and daemon_key go together")
         self.target_id, keys = target_id, Keys.load(secret_key, [daemon_key])
         self._pass_id: object = None
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
-        for option, value in {zmq.CONFLATE: 1, zmq.LINGER: 0, zmq.MAXMSGSIZE: 1_000_000}.items():
-            self._socket.set(option, value)
-        self._socket.subscribe(b"")
-        if keys:
-            keys.call_with(self._socket)
-        self._socket.connect(address)
+        self._subscriber = Subscriber(address, "address", 1_000_000, 1, keys, _RENEW_S)
 
     def receive(self, timeout_s: float) -> dict[str, Any] | None:
         """The next message, valid or not; None on silence or for what is not one of ours."""
-        if not self._socket.poll(math.ceil(1000 * max(timeout_s, 0))):
-            return None
+        until_s = time.monotonic() + timeout_s
+        while not self._subscriber.keep_alive().poll(math.ceil(1000 * min(max(until_s - time.monotonic(), 0), 1))):
+            if time.monotonic() >= until_s:
+                return None
         try:
-            message = json.loads(self._socket.recv())
+            message = json.loads(bytes(self._subscriber.drain(1)[0][0]))
             return message if message["schema"] == 1 else None
         except (ValueError, KeyError, TypeError, RecursionError):
             return None
@@ -85,7 +82,7 @@ class Corrections:
                 yield order
 
     def close(self) -> None:
-        self._socket.close()
+        self._subscriber.close()
 
     def __enter__(self) -> Self:
         return self

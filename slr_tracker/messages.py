@@ -63,6 +63,7 @@ class Reason(StrEnum):
     NO_FRAMES = "no-frames"
     BAD_TIME = "bad-time"
     STALE = "stale"
+    NO_API = "no-api"
     STOPPING = "stopping"
 
 

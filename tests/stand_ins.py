@@ -84,6 +84,7 @@ class Pwi4(StandIn):
     def __init__(self, moved=lambda totals: None):
         self.totals = dict.fromkeys(("ra", "dec", "axis0", "axis1", "path", "transverse"), 0.0)
         self.rates, self.orders, self.tracking, self.moved = dict(self.totals, axis1=0.5), 0, True, moved
+        self.geometry = 0
         super().__init__()
 
     def answer(self, method, path, form):
@@ -95,7 +96,7 @@ class Pwi4(StandIn):
             self.orders += 1
             self.moved(self.totals)
         said = {"is_connected": "true", "is_tracking": str(self.tracking).lower(), "is_slewing": "false"}
-        said |= {"azimuth_degs": 100, "altitude_degs": 60, "dec_apparent_degs": 0}
+        said |= {"azimuth_degs": 100, "altitude_degs": 60, "dec_apparent_degs": 0, "geometry": self.geometry}
         for part, values in (("total", self.totals), ("rate", self.rates)):
             said |= {f"offsets.{axis}_arcsec.{part}": value for axis, value in values.items()}
         return "text/plain", "".join(f"mount.{key}={value}\n" for key, value in said.items()).encode()

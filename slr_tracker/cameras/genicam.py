@@ -28,6 +28,10 @@ class GenicamCamera(Camera):
             if len(found) != 1:
                 raise Refusal(f"source.device: should be one of {', '.join(found)}" if found else "none was found")
         self._camera = camera = Aravis.Camera.new(settings.device)
+        # Many cameras start with it on, and frames would then be timed by an exposure that has long changed.
+        if camera.is_exposure_auto_available():
+            camera.set_exposure_time_auto(Aravis.Auto.OFF)
+        self._exposes_itself = "ExposureAuto" in settings.options
         for name, value in settings.options.items():
             if (feature := camera.get_device().get_feature(name)) is None:
                 raise Refusal(f"source.options.{name}: the camera has no such feature")
@@ -62,6 +66,8 @@ class GenicamCamera(Camera):
         try:
             if buffer.get_status() != Aravis.BufferStatus.SUCCESS:
                 raise SpoiltFrame(f"{buffer.get_status().value_nick}; check the cable, or raise the packet delay")
+            if self._exposes_itself:
+                self.exposure_s = self._camera.get_exposure_time() / 1e6
             left, top, _, _ = buffer.get_image_region()
             origin_px, bayer = (left * self._binning[0], top * self._binning[1]), self._format.startswith("Bayer")
             return Picture(self._pixels(buffer), None, self.exposure_s or 0, self._binning, origin_px, bayer, "arrival")

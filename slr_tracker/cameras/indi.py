@@ -43,7 +43,7 @@ class IndiCamera(Camera):
         content, ending = client.blob
         try:
             if ending.endswith(".z"):
-                content = zlib.decompressobj().decompress(content, 4 * LARGEST_PICTURE_PX)
+                content = zlib.decompressobj().decompress(content, 2 * LARGEST_PICTURE_PX + 10**6)
             picture = decode_fits(content, f"the camera's {ending} frame")
         except (Refusal, zlib.error) as error:
             raise SpoiltFrame(error) from None

@@ -28,7 +28,7 @@ def first_configuration(
         "publisher": {"address": "tcp://127.0.0.1:5556"},
         "guidance": {
             "max_offset_arcsec": 300,
-            "max_rate_arcsec_s": 3 if mount == "indi" else 100,
+            "max_rate_arcsec_s": 100,
             "point_ahead": point_ahead,
         },
         "site": dict(zip(("latitude_deg", "longitude_deg", "height_m"), _site(site), strict=True)),

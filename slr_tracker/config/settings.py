@@ -51,8 +51,8 @@ class SourceSettings(Section):
     )
     time: Literal["header", "arrival"] = key(
         "header",
-        "With `arrival`, the exposure ended `latency_s` before the frame came. GenICam and video frames are always "
-        "timed so.",
+        "With `arrival`, the exposure ended `latency_s` before the frame came. GenICam, video and plain "
+        "pictures are always timed so.",
     )
     stamp: Literal["start", "middle", "end"] = key("start", "What the header's time marks: `start`, `middle` or `end`.")
     latency_s: Number = key(0.0, "For frames timed by arrival.", ge=0, le=60)
@@ -120,6 +120,7 @@ class OpticsSettings(Section):
     )
     binning: tuple[Count, Count] | None = key(None, "Their binning, likewise.")
     origin_px: tuple[Place, Place] | None = key(None, "Their unbinned origin on the sensor, likewise.")
+    bottom_up: bool | None = key(None, "Whether their FITS `ROWORDER` is `BOTTOM-UP`, likewise.")
     turns_with_azimuth: Literal[-1, 0, 1] = key(
         0, "−1, 0 or 1: the matrix turns by this times the azimuth, from `axis1` toward `axis2`."
     )
@@ -181,7 +182,16 @@ class OrbitsSettings(Section):
 
 class StationSettings(Section):
     address: Address | None = key(None, "Where the station, or the bridge, publishes its reports.", fixed=True)
-    silence_s: Number = key(2.0, "With no report for this long, steering is inhibited.", ge=0.1, le=600)
+    more_addresses: tuple[Address, ...] = key(
+        (), "Of further senders, such as the station's own software beside the bridge.", fixed=True
+    )
+    silence_s: Number = key(
+        2.0, "With no report from one of them for this long, steering is inhibited.", ge=0.1, le=600
+    )
+
+    @property
+    def addresses(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (self.address, *self.more_addresses))))
 
 
 class PublisherSettings(Section):
@@ -197,6 +207,7 @@ class BridgeSettings(Section):
     reverse: tuple[bool, bool] = key(
         (False, False), "Whether each of the two axes moves against our sense.", fixed=True
     )
+    longest_pulse_s: Number = key(0.4, "Of INDI's guide pulses.", fixed=True, ge=0.02, le=5)
     secret_key: FilePath | None = key(None, "The bridge's own CURVE key file.", path=True)
     daemon_key: FilePath | None = key(None, "The daemon's public key file.", path=True)
 
@@ -341,8 +352,10 @@ def _explain(problem: Any) -> str:
     key, cause = ".".join(names), problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "extra_forbidden":
         return f"{key}: no such setting; {_hint(names)}"
-    if names[-1:] in (["names"], ["reverse"]):
-        return f"{key}: should be a list such as " + ('["dome.example"]' if names[-1] == "names" else "[true, false]")
+    if names[-1:] in (["names"], ["reverse"], ["more_addresses"]) and "ZeroMQ" not in cause:
+        return f"{key}: should be a list such as " + {"names": '["dome.example"]', "reverse": "[true, false]"}.get(
+            names[-1], '["tcp://127.0.0.1:5558"]'
+        )
     if problem["type"] in ("tuple_type", "too_long", "too_short", "missing") or len(names) < len(problem["loc"]):
         form = "[[0.9, 0.0], [0.0, -0.9]]" if names[-1] == "arcsec_per_px" else "[2, 2]"
         return f"{key}: should be numbers in the form {form}" + (f" ({cause})" if "should be" in cause else "")

@@ -36,7 +36,7 @@ from slr_tracker.wire.subscriber import Subscriber
 log = logging.getLogger(__name__)
 
 _SNAPSHOT_EVERY_S = 0.075
-_BLIND_EVERY_S = 0.06
+_BLIND_EVERY_S, _API_SILENT_S = 0.06, 2.5
 _COLLECT_AFTER = 2000
 """New objects. The collector runs only between frames."""
 
@@ -63,16 +63,16 @@ class Loop:
         )
         warm_up(self._session.network)
         self._source = resources.enter_context(closing(open_source(settings)))
-        self._reports, self._bad_reports, self._clock = None, 0, ClockWatch()
-        if address := settings.station.address:
-            keys = Keys.load(curve.secret_key, [curve.station_key])
-            self._reports = resources.enter_context(
-                closing(Subscriber(address, "station.address", 1_000_000, 256, keys))
-            )
+        self._bad_reports, self._clock, keys = 0, ClockWatch(), Keys.load(curve.secret_key, [curve.station_key])
+        self._reports = {
+            address: resources.enter_context(closing(Subscriber(address, "station.address", 1_000_000, 256, keys)))
+            for address in settings.station.addresses
+        }
         # What exists now lives for ever, and need not be visited by the collector in mid-pass.
         gc.freeze()
         gc.disable()
         self._snapshot_s = self._sent_s = 0.0
+        self._api_s = time.monotonic()
         self._answer: Message | None = None
         self._do("tick")
 
@@ -114,10 +114,10 @@ class Loop:
 
     def _turn(self) -> None:
         frames, control, pipeline = self._source.waitable, self._control.socket, self._session.pipeline
-        reports = self._reports.keep_alive() if self._reports else None
+        reports = {address: subscriber.keep_alive() for address, subscriber in self._reports.items()}
         wait_ms = max(self._sent_s + HEARTBEAT_S - time.monotonic(), 0) * 1000
         ready: dict[Any, int] = dict(
-            zmq.zmq_poll([(s, zmq.POLLIN) for s in (frames, control, reports) if s is not None], int(wait_ms) + 1)
+            zmq.zmq_poll([(s, zmq.POLLIN) for s in (frames, control, *reports.values())], int(wait_ms) + 1)
         )
         if step_ns := self._clock.take_step_ns():
             log.warning("the computer's clock has been set by %+.3f s", step_ns / 1e9)
@@ -125,8 +125,10 @@ class Loop:
         # Orders to stop come before the frame that they may forbid steering on.
         if control in ready:
             self._serve(self._control.receive())
-        if self._reports and reports in ready:
-            self._hear(self._reports)
+        if (is_alive := time.monotonic() - self._api_s < _API_SILENT_S) != pipeline.can_be_stopped:
+            self._do("api", {"alive": is_alive})
+        for address in (address for address, socket in reports.items() if socket in ready):
+            self._hear(address)
         # A locked frame takes a millisecond, so a fast camera loses none to the slow work on the one before.
         frame = self._source.take(in_turn=pipeline.estimate.state is State.LOCKED) if frames in ready else None
         if frame and time.monotonic() - self._sent_s > HEARTBEAT_S + pipeline.clock.patience_s:
@@ -144,18 +146,18 @@ class Loop:
         if pipeline.seeker.is_listening and pipeline.estimate.state is State.NO_FRAMES:
             self._telemetry.after_echoes()
 
-    def _hear(self, reports: Subscriber) -> None:
+    def _hear(self, address: str) -> None:
         def circumstances() -> tuple[object, ...]:
             pipeline, station = self._session.pipeline, self._session.pipeline.station
             return pipeline.steering.mode, pipeline.passes.pass_id, station.inhibit_at(pipeline.timeline.now_s)
 
         before = circumstances()
-        for parts in reports.drain():
+        for parts in self._reports[address].drain():
             try:
                 said = json.loads(bytes(parts[0]))
             except (ValueError, RecursionError):
                 said = None
-            self._do("report", said)
+            self._do("report", said, address)
             if problem := self._session.pipeline.station.newest_problem:
                 self._bad_reports += 1
                 if self._bad_reports <= 20 or self._bad_reports % 1000 == 0:
@@ -176,7 +178,10 @@ class Loop:
 
     def _execute(self, request: Request) -> None:
         _, name, body, who, deadline_s = request
-        if name == "stop":
+        if name == "alive":
+            # By when it was said, since it may have waited while this process was held up.
+            self._api_s = max(self._api_s, body)
+        elif name == "stop":
             self._running = False
         elif time.monotonic() > deadline_s and name not in ("guidance/disarm", "guidance/hold"):
             raise Refusal("the request waited too long")

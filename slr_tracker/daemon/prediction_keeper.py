@@ -4,7 +4,9 @@ import hashlib
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from slr_tracker.daemon.supervisor import Supervisor
@@ -14,29 +16,41 @@ from slr_tracker.guidance.orbits.catalogue import Catalogue, Orbit
 from slr_tracker.session.orbit_files import OrbitFiles, orbit_places, predictions_in
 from slr_tracker.wire.values import adapter
 
-_RETRY_S = 5.0
+_RETRY_S, _PATIENCE_S = 5.0, 0.1
 _MOST_UPLOADED_BYTES = 1e9
 
 
 class PredictionKeeper:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor, self._uploads = supervisor, Path(supervisor.settings.storage.directory, "predictions")
-        self._files, self._lock = OrbitFiles([self._uploads, *orbit_places(supervisor.settings)]), threading.RLock()
+        self._files, self._lock = (
+            OrbitFiles([self._uploads, *orbit_places(supervisor.settings)], time.time_ns),
+            threading.RLock(),
+        )
+        self._reader = ThreadPoolExecutor(1)
+        self._reading = self._reader.submit(self._files.read)
         self._offered_for: tuple[object, ...] = ()
         self._offered_s = 0.0
 
     def offer(self, target_id: str) -> None:
         with self._lock:
-            few = self.read().shortlist(target_id, time.time_ns(), self._supervisor.settings.orbits.max_age_days)
+            # A file that takes long to read must not hold up a pass. It is offered when it is ready.
+            self._reading = self._reader.submit(self._files.read) if self._reading.done() else self._reading
+            wait([self._reading], _PATIENCE_S)
+            few = (catalogue := self._files.catalogue).shortlist(
+                target_id, time.time_ns(), self._supervisor.settings.orbits.max_age_days
+            )
             self._supervisor.call("orbits", adapter(Catalogue).dump_python(few))
-            self._offered_for, self._offered_s = (self._supervisor.restarts, target_id), time.monotonic()
+            self._offered_for, self._offered_s = (self._supervisor.restarts, target_id, catalogue), time.monotonic()
 
     def keep_up(self) -> None:
         """For a target that the station has named, and again for one whose prediction is missing."""
         with self._lock:
             _, status, state, _ = self._supervisor.fresh_snapshot()
             retry = status["prediction"] is None and time.monotonic() - self._offered_s > _RETRY_S
-            if state.target_id and (retry or self._offered_for != (self._supervisor.restarts, state.target_id)):
+            if state.target_id and (
+                retry or self._offered_for != (self._supervisor.restarts, state.target_id, self._files.catalogue)
+            ):
                 self.offer(state.target_id)
 
     @contextmanager
@@ -46,19 +60,26 @@ class PredictionKeeper:
             self.offer(target_id)
             yield
 
+    def close(self) -> None:
+        self._reader.shutdown(wait=False, cancel_futures=True)
+
     def read(self) -> Catalogue:
-        with self._lock:
-            return self._files.read()
+        return self._reader.submit(self._files.read).result()
 
     def upload(self, content: bytes) -> Sequence[Orbit]:
         predictions = predictions_in(content, "the upload")
+        path = self._uploads / f"{hashlib.sha256(content).hexdigest()[:16]}.txt"
+
+        def keep() -> None:
+            self._uploads.mkdir(exist_ok=True)
+            if sum(file.stat().st_size for file in self._uploads.iterdir()) > _MOST_UPLOADED_BYTES:
+                raise Refusal(f"{self._uploads}: holds over 1 GB of uploads; delete the old ones")
+            if not path.exists():
+                write_whole(path, content)
+            self._files.read({path: [replace(each, origin=str(path)) for each in predictions]})
+
         try:
-            with self._lock:
-                self._uploads.mkdir(exist_ok=True)
-                if sum(file.stat().st_size for file in self._uploads.iterdir()) > _MOST_UPLOADED_BYTES:
-                    raise Refusal(f"{self._uploads}: holds over 1 GB of uploads; delete the old ones")
-                write_whole(self._uploads / f"{hashlib.sha256(content).hexdigest()[:16]}.txt", content)
+            self._reader.submit(keep).result()
         except OSError as error:
             raise Refusal(f"storage.directory: the upload cannot be saved: {error.strerror}") from None
-        self._offered_s = 0.0
         return predictions

@@ -46,7 +46,7 @@ class Service:
         self.recorder = resources.enter_context(closing(Recorder(store, lambda t: self.history.note("recording", t))))
         self.supervisor = Supervisor(link, self._hear, lambda text: self.history.note("problem", text))
         self.settings_keeper = SettingsKeeper(config_path, self.supervisor, self.history)
-        self.predictions = PredictionKeeper(self.supervisor)
+        self.predictions = resources.enter_context(closing(PredictionKeeper(self.supervisor)))
         self._rearming = Rearming()
         self._announced: tuple[object, ...] = ()
         self._calibration: Json | None = None
@@ -108,6 +108,10 @@ class Service:
         if name in ("aim", "guidance/resume"):
             self.settings_keeper.save_own_changes(who)
         return self.status()
+
+    def show_life(self) -> None:
+        with suppress(LoopDown):
+            self.supervisor.call("alive", time.monotonic())
 
     def keep_files(self) -> None:
         """Call ten times a second: the saved offset is as old as the last call. A slow disk holds up only this."""

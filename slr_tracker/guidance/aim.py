@@ -99,7 +99,7 @@ class Aim:
         """The change of settings that stores a scale measured on the present frames, and ties it to them."""
         assert self.geometry is not None
         change: dict[str, Any] = {"arcsec_per_px": [[round(value, 6) for value in row] for row in scale.matrix]}
-        change |= dict(zip(("frame_px", "binning", "origin_px"), self.geometry, strict=True))
+        change |= dict(zip(("frame_px", "binning", "origin_px", "bottom_up"), self.geometry, strict=True))
         if isinstance(self._rebinning, Rebinning) and self._rebinning != Rebinning():
             change["trim_px"] = _rounded(self._rebinning.length_px(complex(*optics.trim_px)))
             change["aim_px"] = optics.aim_px and _rounded(self.fixed_px)

@@ -62,16 +62,16 @@ class Geometry(NamedTuple):
     size_px: tuple[int, int]
     binning: tuple[int, int] | None
     origin_px: tuple[int, int] | None
+    bottom_up: bool = False
 
     @classmethod
     def of(cls, frame: Frame) -> "Geometry":
-        return cls((frame.pixels.shape[1], frame.pixels.shape[0]), frame.binning, frame.origin_px)
+        return cls((frame.pixels.shape[1], frame.pixels.shape[0]), frame.binning, frame.origin_px, frame.bottom_up)
 
     def __str__(self) -> str:
         binned = f", binned {self.binning[0]} x {self.binning[1]}" if self.binning else ""
-        return f"{self.size_px[0]} x {self.size_px[1]} px{binned}" + (
-            f", from {self.origin_px}" if self.origin_px else ""
-        )
+        origin = f", from {self.origin_px}" if self.origin_px else ""
+        return f"{self.size_px[0]} x {self.size_px[1]} px{binned}{origin}{', bottom-up' * self.bottom_up}"
 
 
 class Rebinning(NamedTuple):
@@ -92,9 +92,11 @@ class Rebinning(NamedTuple):
 
 def settings_geometry(optics: OpticsSettings, first_seen: Geometry) -> Geometry:
     """What the settings leave out is taken from the first frame."""
+    bottom_up = first_seen.bottom_up if optics.bottom_up is None else optics.bottom_up
     if optics.frame_px is not None:
-        return Geometry(optics.frame_px, optics.binning, optics.origin_px)
-    return Geometry(first_seen.size_px, optics.binning or first_seen.binning, optics.origin_px or first_seen.origin_px)
+        return Geometry(optics.frame_px, optics.binning, optics.origin_px, bottom_up)
+    binning, origin_px = optics.binning or first_seen.binning, optics.origin_px or first_seen.origin_px
+    return Geometry(first_seen.size_px, binning, origin_px, bottom_up)
 
 
 @lru_cache(maxsize=4)
@@ -106,9 +108,16 @@ def rebinning(old: Geometry, new: Geometry) -> Rebinning | InhibitReason:
     same_field = all(
         abs(old.size_px[k] * old_bins[k] - new.size_px[k] * new_bins[k]) < max(old_bins[k], new_bins[k]) for k in (0, 1)
     )
-    if not ((told_binning and told_origin) or (same_field and old_at == new_at)):
+    # Whether the rows were turned over, or only the card, cannot be told.
+    if old.bottom_up != new.bottom_up or not ((told_binning and told_origin) or (same_field and old_at == new_at)):
         detail = f"the frames are {new}, but [optics] is for {old}; undo that, or set optics.frame_px and aim_px"
         return InhibitReason(Reason.GEOMETRY, detail)
+    if new.bottom_up and told_origin:
+        # The origin is that of the last row then, so the rows count back from the far edge.
+        old_at, new_at = (
+            (at[0], -at[1] - each.size_px[1] * bins[1])
+            for at, each, bins in ((old_at, old, old_bins), (new_at, new, new_bins))
+        )
     shifts = ((old_at[k] - new_at[k] + (old_bins[k] - new_bins[k]) / 2) / new_bins[k] for k in (0, 1))
     return Rebinning(complex(old_bins[0] / new_bins[0], old_bins[1] / new_bins[1]), complex(*shifts))
 

@@ -28,7 +28,7 @@ class Bias(NamedTuple):
     time_bias_s: float
     measured_ns: int
     prediction_ns: int
-    """The start of the prediction that it was measured against. A new prediction has a bias of its own."""
+    """The start of the prediction that it was measured against, plus its issue. A new one has a bias of its own."""
     fix: Fix | None = None
 
 
@@ -107,8 +107,8 @@ class Passes:
         if not (fix.look and self.ephemeris):
             return
         prediction = self.ephemeris.prediction
-        bias = Bias(fix.look.time_bias_s(fix.offset_arcsec), fix.time_ns, prediction.first_ns, fix)
-        self.biases[prediction.numbers[0]] = bias
+        bias = Bias(fix.look.time_bias_s(fix.offset_arcsec), fix.time_ns, prediction.first_ns + prediction.issue, fix)
+        self.biases[prediction.key] = bias
         if is_sure and (not self._fixes or fix.time_ns - self._fixes[-1].time_ns > self._fix_every_ns):
             if len(self._fixes) == _MOST_FIXES:
                 self._fixes, self._fix_every_ns = self._fixes[1::2], 2 * self._fix_every_ns
@@ -131,9 +131,14 @@ class Passes:
     def expectation(self, now_ns: int, from_model: bool) -> Expectation:
         """What the station has told comes first, then where this satellite was lately, then the model."""
         look, prediction = self.look(now_ns), self.ephemeris and self.ephemeris.prediction
-        bias = self.biases.get(prediction.numbers[0]) if prediction else None
+        bias = self.biases.get(prediction.key) if prediction else None
         told = self.told
-        if not told and bias and prediction and bias.prediction_ns == prediction.first_ns:
+        if (
+            not told
+            and bias
+            and prediction
+            and bias.prediction_ns - prediction.first_ns == prediction.issue * bool(bias.fix)
+        ):
             if bias.fix:
                 return Expectation(self.pointing, bias.fix, 1.5)
             told = bias.time_bias_s, 0j

@@ -38,7 +38,11 @@ def run_bridge(settings: Settings) -> None:
     connect, own, last_problem = find_mount(settings), settings.bridge, None
     Path(settings.storage.directory).mkdir(parents=True, exist_ok=True)
     keys = Keys.load(own.secret_key, [own.daemon_key]) if settings.curve.station_key else None
-    address = settings.publisher.address.replace("//*:", "//127.0.0.1:").replace("//0.0.0.0:", "//127.0.0.1:")
+    address = (
+        settings.publisher.address.replace("//*:", "//127.0.0.1:")
+        .replace("//0.0.0.0:", "//127.0.0.1:")
+        .replace("//[::]:", "//[::1]:")
+    )
     # Binding the reports' address also keeps a second bridge away from the mount.
     with (
         closing(Publisher(str(settings.station.address), "station.address", keys)) as reports,

@@ -10,6 +10,7 @@ class MountStatus(NamedTuple):
     """On the sky, in the message's axes."""
     az_deg: float | None = None
     el_deg: float | None = None
+    max_rate_arcsec_s: float | None = None
 
 
 class Mount(ABC):

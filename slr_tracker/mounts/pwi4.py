@@ -46,6 +46,8 @@ class Pwi4Mount(Mount):
     def status(self) -> MountStatus:
         self._ask("/status")
         said = self._said
+        if self._axes[0] == "axis0" and said["mount.is_connected"] == "true" and said.get("mount.geometry", "0") != "0":
+            raise Refusal('this mount is equatorial, so its axis0 is not azimuth; set mount.axes = "radec"')
         totals = reversed_as(complex(*(float(self._offset(axis, "total")) for axis in self._axes)), self._reverse)
         applied: complex | None = complex(totals.real * self._cosine(), totals.imag)
         if self._on_track:

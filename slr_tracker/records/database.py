@@ -1,6 +1,7 @@
 """The history's tables, and opening them. docs/records.md describes the format."""
 
 import logging
+import os
 import sqlite3
 import time
 from contextlib import closing
@@ -89,7 +90,9 @@ def open_for_reading(folder: Path) -> closing[sqlite3.Connection]:
     path = folder / FILE_NAME
     if not path.exists():
         raise Refusal(f"{folder}: holds no history")
-    database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=2)
+    # SQLite would have to make its side files, which a reader of the service's folder may not.
+    is_sealed = not (os.access(folder, os.W_OK) or (folder / f"{FILE_NAME}-wal").exists())
+    database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable={is_sealed:d}", uri=True, timeout=2)
     database.row_factory = sqlite3.Row
     _version(database, path)
     return closing(database)

@@ -17,7 +17,10 @@ _ASSUMED_INTERVAL_S = 0.1
 
 
 def replay(path: Path, settings: Settings) -> Iterator[Message]:
-    files, session = frame_files(path), Session(merged(settings, {"station": {"address": None}}), mount_follows=False)
+    files, session = (
+        frame_files(path),
+        Session(merged(settings, {"station": {"address": None, "more_addresses": None}}), mount_follows=False),
+    )
     number, now_ns, refusals, problem = 0, None, [], None
     for file in files:
         try:

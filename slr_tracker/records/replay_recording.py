@@ -71,7 +71,7 @@ class RecordingReplay:
             for line in format1.migrate_journal(lines) if self._about["format"] == 1 else lines:
                 if "sent" not in line:
                     name, pixels = line["do"], self._read(frame_file(frames)) if line["do"] == "frame" else None
-                    entry = Entry(name, int(line["ns"]), line["with"], None, pixels, line.get("sent_ns"))
+                    entry = Entry(name, int(line["ns"]), line["with"], line.get("who"), pixels, line.get("sent_ns"))
                     frames, ours = frames + (name == "frame"), None
                     # What was refused then is refused now.
                     with suppress(Refusal):

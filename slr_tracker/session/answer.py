@@ -15,6 +15,7 @@ from slr_tracker.tracking.choice import NO_TARGET
 from slr_tracker.wire.message import AlongTrack, Message
 
 _IN_SHADOW = InhibitReason(Reason.NO_TARGET, "the satellite is in Earth's shadow")
+_NO_API = InhibitReason(Reason.NO_API, "the API shows no life, so nobody could stop the steering")
 _STOPPING = InhibitReason(Reason.STOPPING, "the daemon is stopping")
 
 
@@ -31,7 +32,7 @@ def make_message(pipeline: Pipeline, stopping: bool) -> Message:
     else:
         pipeline.decision = pipeline.steering.decide(
             now_s,
-            pipeline.station.inhibit_at(now_s),
+            pipeline.station.inhibit_at(now_s) if pipeline.can_be_stopped else _NO_API,
             lambda: _guide(pipeline, now_s, interval_s, look),
             partial(_seek, pipeline),
         )

@@ -1,7 +1,7 @@
 """Orbit predictions from files and folders."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from slr_tracker.config.settings import Settings
 from slr_tracker.errors import Refusal
 from slr_tracker.files import decode, read_bytes
 from slr_tracker.guidance.orbits.catalogue import Catalogue, Orbit
+from slr_tracker.guidance.orbits.elements import Elements
 from slr_tracker.guidance.orbits.parse import LARGEST_FILE_BYTES, parse_predictions
 from slr_tracker.messages import DAY_NS, UNIX_EPOCH_MJD
 
@@ -36,24 +37,45 @@ def orbit_places(settings: Settings) -> list[Path]:
 class OrbitFiles:
     """Reads its places again whenever it is asked, so that files fetched during the night are used."""
 
-    def __init__(self, places: list[Path]) -> None:
-        self._places = places
-        self._files: dict[tuple[Path, int, int], Sequence[Orbit] | Refusal] = {}
-        self._catalogue = Catalogue()
+    def __init__(self, places: list[Path], now_ns: Callable[[], int] | None = None) -> None:
+        """With a clock, element sets that a newer one has replaced are let go, so that old catalogues cost nothing."""
+        self._places, self._now_ns = places, now_ns
+        self._refusals: dict[tuple[Path, int, int], str | None] = {}
+        self._objects: dict[str, list[Orbit]] = {}
+        self.catalogue = Catalogue()
+        """May be used while another thread reads."""
 
-    def read(self) -> Catalogue:
+    def read(self, parsed: Mapping[Path, Sequence[Orbit]] | None = None) -> Catalogue:
+        """`parsed` spares files that the caller has just read."""
         paths = [path for place in self._places for path in (sorted(place.rglob("*")) if place.is_dir() else [place])]
-        known, self._files = self._files, {}
-        for path in paths:
-            if path.is_file() and not path.name.startswith("."):
-                status = path.stat()
-                key = path, status.st_mtime_ns, status.st_size
-                self._files[key] = known.get(key) or _read_or_refusal(path)
-        if self._files.keys() != known.keys():
-            found = (each for file in self._files.values() if not isinstance(file, Refusal) for each in file)
-            refused = (str(file) for file in self._files.values() if isinstance(file, Refusal))
-            self._catalogue = Catalogue(tuple(found), tuple(refused))
-        return self._catalogue
+        statuses = {path: path.stat() for path in paths if path.is_file() and not path.name.startswith(".")}
+        versions = [(path, status.st_mtime_ns, status.st_size) for path, status in statuses.items()]
+        if self._refusals.keys() - set(versions):
+            self._refusals, self._objects = {}, {}
+            self.catalogue = self.catalogue if versions else Catalogue()
+        # At a start the newest is offered at once, since it mostly holds all that is needed.
+        new = sorted(set(versions) - self._refusals.keys(), key=lambda each: (-each[1], each[0]))
+        for version in new:
+            found = (parsed or {}).get(version[0]) or _read_or_refusal(version[0])
+            self._refusals[version] = str(found) if isinstance(found, Refusal) else None
+            self._keep(() if isinstance(found, Refusal) else found)
+            if version == new[-1] or (self._now_ns and not self.catalogue.predictions):
+                kept = tuple(each for same in self._objects.values() for each in same)
+                self.catalogue = Catalogue(kept, tuple(filter(None, self._refusals.values()))).indexed()
+        return self.catalogue
+
+    def _keep(self, predictions: Sequence[Orbit]) -> None:
+        now_ns = self._now_ns() if self._now_ns else 0
+        for prediction in predictions:
+            same = self._objects.setdefault(prediction.key, [])
+            same.append(prediction)
+            past = (
+                [each for each in same if isinstance(each, Elements) and not each.fault and each.first_ns < now_ns]
+                if now_ns
+                else []
+            )
+            if len(past) > 1:
+                same.remove(min(past, key=lambda each: each.first_ns))
 
 
 def _read_or_refusal(path: Path) -> Sequence[Orbit] | Refusal:

@@ -62,6 +62,8 @@ class Pipeline:
     calibration: Json | None = None
     """How the newest calibration went."""
     now_ns: int = 0
+    can_be_stopped: bool = True
+    """False while the daemon's API shows no life."""
     time_inhibit: InhibitReason | None = None
     last_look: Look | None = None
     aim_shift: tuple[complex, Basis] = 0j, Basis.CAMERA
@@ -86,7 +88,7 @@ class Pipeline:
         )
         self.timeline, self.clock, self.aim, self.passes = Timeline(), FrameClock(), Aim(), passes
         self.offsets = OffsetHistory(MountModel(settings.mount.delay_s, settings.mount.lag_s))
-        self.station = Station(settings.station.silence_s, bool(settings.station.address))
+        self.station = Station(settings.station.silence_s, settings.station.addresses)
         self.controller = Controller(self.offsets, follows, Trust(self.offsets))
         self.point_ahead, self.expected_mount = PointAhead(), self.offsets.model
         self.seeker = Seeker(self.offsets, Expectation(passes.pointing))
@@ -131,7 +133,8 @@ class Pipeline:
         self.now_ns = now_ns
         self.timeline.advance(now_ns)
         self.passes.update(now_ns, self.settings)
-        self.steering.limits = Limits.for_target(self.settings.guidance, self.passes.names)
+        most_arcsec, rate_arcsec_s = Limits.for_target(self.settings.guidance, self.passes.names)
+        self.steering.limits = Limits(most_arcsec, min(rate_arcsec_s, self.station.max_rate_arcsec_s))
         if bool(self.passes.ephemeris) != self._has_orbit:
             self._has_orbit = not self._has_orbit
             if self._has_orbit and self.seeker.origin is Origin.EXPECTED:

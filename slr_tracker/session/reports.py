@@ -3,6 +3,7 @@
 from typing import Any
 
 from slr_tracker.guidance.phases import Event, Phase
+from slr_tracker.guidance.station import Sender
 from slr_tracker.messages import Basis, InhibitReason, Reason
 from slr_tracker.session.pipeline import Pipeline
 from slr_tracker.wire.report import Report, read_report
@@ -13,22 +14,25 @@ _ECHOES = InhibitReason(Reason.ECHOES, "the scan has stopped where echoes came; 
 _SAME_ARCSEC = 0.2
 
 
-def hear(pipeline: Pipeline, said: Any) -> None:
+def hear(pipeline: Pipeline, said: Any, address: str | None) -> None:
     station, (report, problems) = pipeline.station, read_report(said)
+    sender = station.senders.setdefault(address or next(iter(station.expected), ""), Sender())
     station.newest_problem = "; ".join(problems.values())
     station.problem = station.newest_problem or station.problem
-    if report and station.is_fresh(time_s := pipeline.timeline.seconds(report.time_ns), pipeline.timeline.now_s):
-        _follow(pipeline, report, time_s)
+    if report and station.is_fresh(
+        sender, time_s := pipeline.timeline.seconds(report.time_ns), pipeline.timeline.now_s
+    ):
+        _follow(pipeline, sender, report, time_s)
     elif report and report.inhibit:
         # Too old or too early to say that all is well, but never too old to say stop.
-        station.inhibited = True
+        sender.inhibited = True
     if not report or problems.keys() & {"inhibit", "tracking"}:
-        station.unreadable = station.problem
+        sender.unreadable = station.problem
         if isinstance(said, dict) and said.get("inhibit") not in (None, False):
-            station.inhibited = True
+            sender.inhibited = True
 
 
-def _follow(pipeline: Pipeline, report: Report, time_s: float) -> None:
+def _follow(pipeline: Pipeline, sender: Sender, report: Report, time_s: float) -> None:
     station, steering, passes, offsets = pipeline.station, pipeline.steering, pipeline.passes, pipeline.offsets
     had_returns = station.returns
     was_tracking, slewed, paddle_moved = (
@@ -43,11 +47,11 @@ def _follow(pipeline: Pipeline, report: Report, time_s: float) -> None:
         pipeline.begin_pass(report.target_id)
     elif slewed or (was_tracking and report.tracking is False):
         pipeline.begin_pass(passes.target_id)
-    elif report.tracking and not was_tracking:
+    elif report.tracking and not sender.tracking:
         pipeline.forget_target()
         passes.arrive(pipeline.now_ns)
         pipeline.expect_anew()
-    station.hear(report, time_s, passes.look(report.time_ns))
+    station.hear(sender, report, time_s, passes.look(report.time_ns))
     if paddle_moved:
         steering.handle(Event.PAUSE, _PADDLE)
     if (echoes := report.echoes) and station.tracking:

@@ -89,8 +89,10 @@ class Session:
     def configure(self, changes: Json, now: datetime) -> None:
         self.apply(Entry("config", _nanoseconds(now), changes))
 
-    def report(self, report: Json, now: datetime) -> None:
-        self.apply(Entry("report", _nanoseconds(now), report))
+    def report(self, report: Json, now: datetime, address: str | None = None) -> None:
+        if address is not None and address not in self.settings.station.addresses:
+            raise Refusal(f"address: {address!r} is neither station.address nor in station.more_addresses")
+        self.apply(Entry("report", _nanoseconds(now), report, address))
 
     def frame(self, pixels: np.ndarray, header: Json | None, now: datetime) -> Json:
         now_ns, self._frames = _nanoseconds(now), self._frames + 1
@@ -122,7 +124,9 @@ class Session:
             return None
         pipeline.advance(entry.now_ns)
         if entry.name == "report":
-            hear(pipeline, entry.body)
+            hear(pipeline, entry.body, entry.who)
+        elif entry.name == "api":
+            pipeline.can_be_stopped = bool(entry.body["alive"])
         elif entry.name == "config":
             pipeline.reconfigure(checked(dict, entry.body))
         elif entry.name == "orbits":

@@ -39,7 +39,7 @@ def describe(pipeline: Pipeline, now_ns: int) -> Json:
         "beam": beam if pipeline.settings.optics.aim == "beam" else None,
         "prediction": prediction,
         "station": {
-            "allows": pipeline.station.is_expected and not pipeline.station.inhibit_at(pipeline.timeline.now_s),
+            "allows": bool(pipeline.station.expected) and not pipeline.station.inhibit_at(pipeline.timeline.now_s),
             "tells_offset": pipeline.station.tells_offset_at(pipeline.timeline.now_s),
         },
         "echoes": {

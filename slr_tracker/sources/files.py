@@ -81,7 +81,7 @@ def _read_plain(path: Path, keep_colour: bool) -> Iterator[Picture]:
             check_size(pixels.shape, str(path))
             if pixels.ndim == 3:
                 pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if keep_colour else grey(pixels[..., :3])
-            yield Picture(pixels)
+            yield Picture(pixels, time_source="arrival")
     except cv2.error as error:
         if "CV_IO_MAX_IMAGE" in str(error):
             raise Refusal(f"{path}: more than the limit of {LARGEST_PICTURE_PX // 10**6} megapixels") from None

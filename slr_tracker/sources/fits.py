@@ -1,5 +1,6 @@
 """FITS files: the first image in them, plain or compressed, as one frame or a cube."""
 
+import gzip
 import io
 import math
 import re
@@ -18,8 +19,10 @@ from slr_tracker.sources.fits_header import describe
 from slr_tracker.sources.picture import Picture, check_size, grey
 
 _HEADER_BYTES, _BLOCK_BYTES, _TAIL_BYTES = 16 * 2880, 2880, 16
-_SIZE_CARD = re.compile(rb"(BITPIX|NAXIS\d+|BZERO) *= *([-+]?\d+)")
+_SIZE_CARD = re.compile(rb"(BITPIX|NAXIS\d+|BZERO|PCOUNT) *= *([-+]?\d+)")
+_END_CARD = re.compile(rb"(?:.{80})*?END(?: {5}|\0{5})", re.DOTALL)
 _SETTLE_S = 0.1
+_LONGEST_HEADER_BYTES, _MOST_UNZIPPED_BYTES, _MOST_UNITS = 1_000_000, 300_000_000, 100
 
 # Camera software writes all sorts of slightly wrong cards, and what matters is checked here.
 warnings.simplefilter("ignore", AstropyWarning)
@@ -36,6 +39,12 @@ def decode_fits(content: bytes, origin: str) -> Picture:
 
 def _read(file: IO[bytes], origin: str) -> Iterator[Picture]:
     try:
+        is_zipped = file.read(2) == b"\x1f\x8b"
+        file.seek(0)
+        _check_declared(
+            gzip.GzipFile(fileobj=file) if is_zipped else file, _MOST_UNZIPPED_BYTES if is_zipped else math.inf, origin
+        )
+        file.seek(0)
         with fits.open(file, memmap=False) as units:
             unit = next(
                 (unit for unit in units if unit.is_image and len(getattr(unit, "shape", ())) >= 2 and all(unit.shape)),
@@ -56,6 +65,29 @@ def _read(file: IO[bytes], origin: str) -> Iterator[Picture]:
     except Exception as error:  # astropy and its decompressors raise many kinds for a damaged file
         cause = getattr(error, "strerror", None) or "not a FITS file, or cut short"
         raise Refusal(f"{origin}: {cause}") from error
+
+
+def _check_declared(file: Any, most_bytes: float, origin: str) -> None:
+    """Walk the headers up to the first image. Astropy would unpack without end in search of an END card."""
+    for keyword in (b"SIMPLE", *[b"XTENSION"] * _MOST_UNITS):
+        if not (header := file.read(_BLOCK_BYTES)) and keyword == b"XTENSION":
+            return
+        if not header.lstrip().startswith(keyword):
+            raise ValueError("no header")
+        while not _END_CARD.match(header[-_BLOCK_BYTES:]):
+            if not (block := file.read(_BLOCK_BYTES)) or len(header) > _LONGEST_HEADER_BYTES:
+                raise ValueError("no END")
+            header += block
+        cards = {card[1]: int(card[2]) for at in range(0, len(header), 80) if (card := _SIZE_CARD.match(header, at))}
+        sides = [side for key, side in cards.items() if key.startswith(b"NAXIS")]
+        size_bytes = (math.prod(sides) * bool(sides) + cards.get(b"PCOUNT", 0)) * abs(cards.get(b"BITPIX", 8)) // 8
+        if not 0 <= size_bytes <= most_bytes - file.tell():
+            raise Refusal(f"{origin}: unzips to more than the limit of {_MOST_UNZIPPED_BYTES // 10**6} MB")
+        is_table = b"TABLE" in header[:80] and b"ZIMAGE" not in header
+        if len(sides) >= 2 and all(sides) and not is_table:
+            return
+        file.seek(-(-size_bytes // _BLOCK_BYTES) * _BLOCK_BYTES, io.SEEK_CUR)
+    raise Refusal(f"{origin}: holds no image in its first {_MOST_UNITS} parts")
 
 
 def _planes(unit: Any, origin: str) -> Iterator[np.ndarray]:

@@ -11,7 +11,8 @@ from astropy.io.fits import VerifyError
 from slr_tracker.messages import DAY_NS, UNIX_EPOCH_MJD, parse_time
 from slr_tracker.sources.picture import LONGEST_EXPOSURE_S, Picture
 
-_AHEAD_OF_TAI_S = {"TAI": 0.0, "GPS": -19.0, "TT": 32.184}
+_AHEAD_OF_TAI_S = {"TAI": 0.0, "IAT": 0.0, "GPS": -19.0} | dict.fromkeys(("TT", "TDT", "ET", "TDB"), 32.184)
+_OTHER_SCALES = ("LOCAL", "TCG", "TCB")
 _DATES = {"DATE-BEG": 0, "DATE-OBS": 0, "DATE_OBS": 0, "DATEOBS": 0, "DATE-AVG": 0.5, "DATE-END": 1, "OBSDATE": 0}
 """With the share of the exposure that has gone by at that time."""
 _CLOCKS = ("TIME-OBS", "TIME_OBS", "TIME-BEG", "UT", "UTC", "UT-START", "UTSTART", "UTC-OBS", "OBSSTART")
@@ -19,7 +20,7 @@ _DAYS = {"MJD-BEG": 0, "MJD-OBS": 0, "MJD-AVG": 0.5, "MJD-END": 1, "MJD": 0, "JD
 _EXPOSURES = ("EXPTIME", "EXPOSURE", "XPOSURE", "EXP_TIME", "EXP-TIME", "ITIME", "INTTIME")
 _UNITS_S = {"ms": 1e-3, "msec": 1e-3, "millisecond": 1e-3, "us": 1e-6, "usec": 1e-6, "microsecond": 1e-6}
 _UNIT = re.compile(rf"\b({'|'.join(_UNITS_S)})s?\b", re.IGNORECASE)
-_MJD_ZERO_JD = 2_400_000.5
+_MJD_ZERO_JD, _SECOND_NS = 2_400_000.5, 10**9
 Cards = Mapping[str, Any]
 
 
@@ -30,10 +31,9 @@ def describe(header: Any) -> Picture:
     across, down = _number(cards, "XBINNING", "CCDXBIN"), _number(cards, "YBINNING", "CCDYBIN")
     binning = (int(across), int(down)) if across and down and min(across, down) >= 1 else None
     left, top = _number(cards, "XORGSUBF"), _number(cards, "YORGSUBF")
-    # These two cards count binned pixels.
-    origin_px = (
-        (int(left) * binning[0], int(top) * binning[1]) if binning and left is not None and top is not None else None
-    )
+    # These two cards count binned pixels, but for pyobs, which is known by DET-BIN1.
+    across, down = (1, 1) if _text(cards, "DET-BIN1") else binning or (1, 1)
+    origin_px = (int(left * across), int(top * down)) if binning and left is not None and top is not None else None
     bayer = any(sorted(_text(cards, key).upper()) == list("BGGR") for key in ("BAYERPAT", "COLORTYP"))
     bottom_up = _text(cards, "ROWORDER").upper() == "BOTTOM-UP"
     return Picture(
@@ -81,12 +81,23 @@ def _exposure_s(cards: Cards, header: Any) -> float:
 
 
 def _start_ns(cards: Cards, exposure_s: float) -> int | None:
-    ahead_s = _AHEAD_OF_TAI_S.get(_text(cards, "TIMESYS").upper())
-    for key, share in (_DATES | _DAYS).items():
-        if (stamp_ns := (_date_ns if key in _DATES else _day_ns)(cards, key)) is not None:
-            stamp_ns -= round((share * exposure_s + (ahead_s or 0)) * 1e9)
-            return stamp_ns if ahead_s is None else _tai_to_utc_ns(stamp_ns)
-    return None
+    scale = _text(cards, "TIMESYS").upper().partition("(")[0].strip()
+    told = (
+        (key, share, (_date_ns if key in _DATES else _day_ns)(cards, key)) for key, share in (_DATES | _DAYS).items()
+    )
+    starts = (
+        (stamp_ns - round(share * exposure_s * 1e9), stamp_ns) for _, share, stamp_ns in told if stamp_ns is not None
+    )
+    if scale in _OTHER_SCALES or not (first := next(starts, None)):
+        return None
+    start_ns = first[0]
+    if not first[1] % _SECOND_NS:
+        # Another card may have the fraction that this one lacks.
+        start_ns = next(
+            (ns for ns, stamp_ns in starts if stamp_ns % _SECOND_NS and abs(ns - start_ns) < _SECOND_NS), start_ns
+        )
+    ahead_s = _AHEAD_OF_TAI_S.get(scale)
+    return start_ns if ahead_s is None else _tai_to_utc_ns(start_ns - round(ahead_s * 1e9))
 
 
 def _tai_to_utc_ns(tai_ns: int) -> int:
@@ -108,10 +119,12 @@ def _date_ns(cards: Cards, key: str) -> int | None:
         return None
     text = re.sub(r"^(\d\d)/(\d\d)/(\d\d)$", r"19\3-\2-\1", text)
     text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text).removesuffix("UTC")
-    if ":" not in text:
-        # A date alone would read as midnight.
+    if "." not in text:
         clock = next((_text(cards, name) for name in _CLOCKS if ":" in _text(cards, name)), "")
-        text = f"{text}T{'0' * (clock.find(':') == 1)}{clock}"
+        clock = "0" * (clock.find(":") == 1) + clock
+        # A date alone would read as midnight, and whole seconds are too coarse for video.
+        if ":" not in text or clock.startswith(text[11:19] + "."):
+            text = f"{text[:10] if ':' in text else text}T{clock}"
     # A writer that rounds 59.9996 s does not always carry the minute.
     text, carried = re.subn(r"(:\d\d):60(?!\d)", r"\1:00", text)
     try:

@@ -12,17 +12,18 @@ from slr_tracker.sources.picture import Picture, check_size, grey
 
 _HEADER = struct.Struct("<14s7i120s2q")
 _UNIX_EPOCH_TICKS = 621_355_968_000_000_000
+_QUARTER_HOUR_NS = 900 * 10**9
 _MONO, _FIRST_COLOUR = 0, 100
 
 
 def read_ser(path: Path) -> Iterator[Picture]:
     with path.open("rb") as file:
         header = file.read(_HEADER.size)
-        if len(header) < _HEADER.size or not header.startswith(b"LUCAM-RECORDER"):
+        if len(header) < _HEADER.size or not header[:14].rstrip(b"\0 ").isascii():
             raise Refusal(f"{path}: not a SER file")
-        _, _, colour, flag, width, height, bits, count, notes, _, start_ticks = _HEADER.unpack(header)
+        _, _, colour, flag, width, height, bits, count, notes, local_ticks, start_ticks = _HEADER.unpack(header)
         if min(width, height) < 1 or not 1 <= bits <= 16 or count < 0:
-            raise Refusal(f"{path}: the SER header is damaged")
+            raise Refusal(f"{path}: not a SER file, or its header is damaged")
         check_size((height, width), str(path))
         shape = (height, width, 3) if colour >= _FIRST_COLOUR else (height, width)
         frame_bytes = int(np.prod(shape)) * (1 + (bits > 8))
@@ -33,6 +34,8 @@ def read_ser(path: Path) -> Iterator[Picture]:
         count, order = count or present, ""
         trailer = _HEADER.size + count * frame_bytes
         stamped = path.stat().st_size >= trailer + 8 * count
+        file.seek(trailer)
+        zone_ns = _zone_ns(int.from_bytes(file.read(8), "little"), local_ticks, start_ticks) * stamped
         for number in range(min(count, present)):
             file.seek(trailer + 8 * number)
             ticks = int.from_bytes(file.read(8), "little") if stamped else start_ticks * (number == 0)
@@ -42,12 +45,20 @@ def read_ser(path: Path) -> Iterator[Picture]:
             pixels = np.frombuffer(content, order).reshape(shape)
             yield Picture(
                 grey(pixels) if pixels.ndim == 3 else pixels,
-                _time_ns(ticks),
+                (time_ns := _time_ns(ticks)) and time_ns - zone_ns,
                 _exposure_s(notes),
                 bayer=_MONO < colour < _FIRST_COLOUR,
             )
     if present < count:
         raise Refusal(f"{path}: cut short after {present} of its {count} frames")
+
+
+def _zone_ns(first_ticks: int, local_ticks: int, utc_ticks: int) -> int:
+    """Some programs stamp the frames in local time. The header has the start in both."""
+    first_ns, local_ns, utc_ns = map(_time_ns, (first_ticks, local_ticks, utc_ticks))
+    if not (first_ns and local_ns and utc_ns) or abs(first_ns - utc_ns) <= abs(first_ns - local_ns):
+        return 0
+    return round((local_ns - utc_ns) / _QUARTER_HOUR_NS) * _QUARTER_HOUR_NS
 
 
 def _byte_order(content: bytes, flag: int) -> str:

@@ -46,7 +46,11 @@ class Video:
 
 def _grey(frame: Any) -> np.ndarray:
     deep = frame.format.components[0].bits > 8 or frame.format.name.endswith(("16le", "16be"))
-    return frame.to_ndarray(format="gray16le" if deep else "gray")
+    if frame.format.has_palette:
+        return frame.to_ndarray(format="rgb24").mean(axis=2).round().astype(np.uint8)
+    # FFmpeg would take the luma to run from 16 to 235, and a night sky lies at or below 16.
+    grey = frame.reformat(format="gray16le" if deep else "gray", src_color_range="JPEG", dst_color_range="JPEG")
+    return grey.to_ndarray()
 
 
 def read_video(path: Path) -> Iterator[Picture]:

@@ -19,6 +19,7 @@ class Publisher:
             self._socket.set(zmq.LINGER, 300)
             self._socket.set(zmq.SNDHWM, 100)
             self._socket.set(zmq.MAXMSGSIZE, 4096)
+            self._socket.set(zmq.IPV6, "[" in address)
             if keys:
                 keys.serve_with(self._socket, resources)
             try:

@@ -38,6 +38,7 @@ class Report(BaseModel):
     target_id: Name | None = None
     inhibit: bool | None = None
     returns: bool | None = None
+    max_rate_arcsec_s: float | None = Field(None, ge=0.1, le=36000)
     echoes: Echoes | None = None
     point_ahead_arcsec: Offset | None = None
     setpoint: bool = False

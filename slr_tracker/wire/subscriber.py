@@ -7,14 +7,14 @@ import zmq
 from slr_tracker.errors import Refusal
 from slr_tracker.wire.curve import Keys
 
-_RENEW_AFTER_S = 30.0
-
 
 class Subscriber:
-    def __init__(self, address: str, key: str, largest_bytes: int, backlog: int, keys: Keys | None = None) -> None:
-        """`key` names the address in a refusal."""
+    def __init__(
+        self, address: str, key: str, largest_bytes: int, backlog: int, keys: Keys | None = None, renew_s: float = 30.0
+    ) -> None:
+        """`key` names the address in a refusal. With a `backlog` of 1, only the newest message is kept."""
         self._address, self._key, self._largest_bytes, self._backlog = address, key, largest_bytes, backlog
-        self._keys = keys
+        self._keys, self._renew_s = keys, renew_s
         self._connect()
 
     def _connect(self) -> None:
@@ -22,6 +22,8 @@ class Subscriber:
         self._socket.set(zmq.LINGER, 0)
         self._socket.set(zmq.RCVHWM, self._backlog)
         self._socket.set(zmq.MAXMSGSIZE, self._largest_bytes)
+        self._socket.set(zmq.CONFLATE, self._backlog == 1)
+        self._socket.set(zmq.IPV6, "[" in self._address)
         self._socket.subscribe(b"")
         if self._keys:
             self._keys.call_with(self._socket)
@@ -34,9 +36,10 @@ class Subscriber:
     def keep_alive(self) -> zmq.Socket[bytes]:
         """Returns the socket to wait on.
 
-        ZeroMQ gives up on a peer for good after one oversized message, so a long silence makes a new one.
+        ZeroMQ gives up on a peer for good after one oversized message or a refused key, and never notices one that has
+        lost power. So a long silence makes a new socket.
         """
-        if time.monotonic() - self._heard_s > _RENEW_AFTER_S:
+        if time.monotonic() - self._heard_s > self._renew_s:
             self.close()
             self._connect()
         return self._socket

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sgp4.api import WGS72, Satrec
 from sgp4.exporter import export_omm, export_tle
+from sgp4.io import compute_checksum
 from skyfield.api import EarthSatellite, load, wgs84
 from skyfield.framelib import true_equator_and_equinox_of_date
 
@@ -187,3 +188,56 @@ def test_a_folder_prefers_tables_skips_bad_files_and_sees_new_ones(tmp_path):
             assert catalogue.choose(name, time_ns, 7).origin.endswith(file)
     with pytest.raises(Refusal, match="site.latitude_deg"):
         seen_from({}, read(TLE)[0]).look(EPOCH_NS)
+
+
+def test_the_update_of_a_table_wins_whatever_the_files_are_called():
+    first, update = (CPF.replace("3 14 12 100 01", f"3 14 {hour} 4 0{n}") for hour, n in ((1, 1), (13, 2)))
+    tables = [*predictions_in(first.encode(), "a"), *predictions_in(update.encode(), "b")]
+    assert {choose(order, "lageos1", EPOCH_NS, 7).origin for order in (tables, tables[::-1])} == {"b"}
+
+
+def with_checksum(line):
+    return line[:68] + str(compute_checksum(line))
+
+
+def test_elements_for_another_propagator_are_not_used():
+    name, first, second = TLE.splitlines()
+    for text in (
+        f"{name}\n{with_checksum(first[:62] + '4' + first[63:])}\n{second}",
+        json.dumps(OMM | {"EPHEMERIS_TYPE": 4}),
+    ):
+        with pytest.raises(Refusal, match="SGP4-XP"):
+            choose(predictions_in(text.encode(), "a"), "TEST SAT", EPOCH_NS, 7)
+
+
+def test_uncatalogued_objects_are_not_one_object():
+    text = "".join(
+        "{}\n{}\n{}\n".format(name, *export_tle(satrec(99999, n))) for name, n in (("SAT-A", 15), ("SAT-B", 14))
+    )
+    assert [choose(predictions_in(text.encode(), "a"), name, EPOCH_NS, 7).name for name in ("sat-a", "sat-b")] == [
+        "SAT-A",
+        "SAT-B",
+    ]
+
+
+ODD_SET = """ODD
+1 53577U 22101BC  25345.55693763 -.00000288  00000+0 87000-10 0  9990
+2 53577  53.2164 126.6403 0001273  93.5000 266.6146 15.08840000182347
+"""
+
+
+@pytest.mark.parametrize("text", [TLE + ODD_SET, json.dumps([OMM, {"OBJECT_NAME": "ODD", "NORAD_CAT_ID": 53577}])])
+def test_one_odd_set_costs_only_its_own_object(text):
+    sets = predictions_in(text.encode(), "a")
+    assert choose(sets, "TEST SAT", EPOCH_NS, 7).name == "TEST SAT"
+    with pytest.raises(Refusal, match="ODD is damaged"):
+        choose(sets, "53577", EPOCH_NS, 7)
+
+
+def test_a_month_of_catalogues_is_kept_as_one_and_a_deleted_one_is_missed(tmp_path):
+    for day in range(1, 31):
+        (tmp_path / f"{day}.json").write_text(json.dumps(OMM | {"EPOCH": f"2024-04-{day:02d}T12:00:00"}))
+    files = OrbitFiles([tmp_path], lambda: EPOCH_NS)
+    assert [each.origin[-7:] for each in files.read().predictions] == ["30.json"]
+    (tmp_path / "30.json").unlink()
+    assert [each.origin[-7:] for each in files.read().predictions] == ["29.json"]

@@ -1,5 +1,6 @@
 import json
 import math
+import socket
 import subprocess
 import sys
 import threading
@@ -12,9 +13,14 @@ import tomlkit
 import zmq
 
 from slr_tracker.client import Corrections
+from slr_tracker.config.settings import validate
+from slr_tracker.errors import Refusal
 from slr_tracker.messages import Mode, State
+from slr_tracker.mounts.indi import IndiMount
+from slr_tracker.mounts.pwi4 import Pwi4Mount
 from slr_tracker.simulation.loopback import free_port
 from slr_tracker.wire.message import AlongTrack, Message
+from slr_tracker.wire.publisher import Publisher
 from tests.cameras.test_cameras import indi_server, indi_set
 from tests.running import COMMAND, Rig, in_namespace, need, running, wait_for
 from tests.stand_ins import Pwi4
@@ -200,3 +206,70 @@ def test_the_client_ignores_another_satellite(tmp_path):
         message = json.loads(daemon.saying())
         assert not corrections.applies(message | {"target_id": "lares"})
         assert next(iter(corrections))["offset_arcsec"] == {"axis1": 0, "axis2": 1}
+
+
+def test_pwi4_refuses_azimuth_on_an_equatorial_mount():
+    with Pwi4() as server:
+        server.geometry, bridge = 1, {"kind": "pwi4", "url": server.url}
+        with closing(Pwi4Mount(validate({"bridge": bridge}))) as mount, pytest.raises(Refusal, match="radec"):
+            mount.status()
+        with closing(Pwi4Mount(validate({"bridge": bridge, "mount": {"axes": "radec"}}))) as mount:
+            assert mount.status().tracking
+
+
+@contextmanager
+def real_driver(folder, driver, name):
+    with indi_server(folder, driver):
+        indi_set(f"{name}.SIMULATION.ENABLE=On", f"{name}.CONNECTION.CONNECT=On")
+        with closing(IndiMount(validate({"storage": {"directory": str(folder)}}))) as mount:
+            yield mount
+
+
+@in_namespace
+def test_ioptrons_guide_rate_is_read(tmp_path):
+    with real_driver(tmp_path, "indi_ioptronv3_telescope", "iOptronV3") as mount:
+        indi_set("iOptronV3.GUIDE_RATE.RA_GUIDE_RATE;DE_GUIDE_RATE=0.3;0.9")
+        wait_for(lambda: mount.status() and mount._speeds_arcsec_s()[1] == pytest.approx(0.9 * 15.041))
+        assert 3 < mount.status().max_rate_arcsec_s < 0.9 * 15.041
+
+
+@in_namespace
+def test_a_parked_lx200_is_not_tracking(tmp_path):
+    with real_driver(tmp_path, "indi_lx200generic", "Standard LX200") as mount:
+        assert mount.status().tracking
+        indi_set("Standard LX200.TELESCOPE_PARK.PARK=On")
+        wait_for(lambda: not mount.status().tracking and mount._device.vector("TELESCOPE_PARK").state == "Ok")
+
+
+@in_namespace
+def test_a_pulse_that_does_not_end_is_stopped(tmp_path):
+    name = "Telescope Simulator"
+    with indi_server(tmp_path, "indi_simulator_telescope"):
+        indi_set(f"{name}.CONNECTION.CONNECT=On", f"{name}.TELESCOPE_TRACK_STATE.TRACK_ON=On")
+        with closing(IndiMount(validate({"storage": {"directory": str(tmp_path)}}))) as mount:
+            indi_set(f"{name}.TELESCOPE_TIMED_GUIDE_NS.TIMED_GUIDE_N;TIMED_GUIDE_S=50000;0")
+            with pytest.raises(TimeoutError):
+                wait_for(lambda: not mount.status())
+        time.sleep(1)
+        before = indi_place_arcsec()
+        time.sleep(1.5)
+        assert abs((indi_place_arcsec() - before).imag) < 0.5
+
+
+def test_the_client_outlives_a_daemon_that_vanished_without_a_word():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+        with Corrections(address) as corrections, server.accept()[0] as forgotten:
+            # ZeroMQ's greeting and handshake, and then nothing.
+            forgotten.sendall(b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(52, b"\0"))
+            forgotten.sendall(b"\x04\x19\x05READY\x0bSocket-Type\0\0\0\x03PUB")
+            server.close()
+            with closing(Publisher(address, "address")) as daemon:
+                wait_for(lambda: daemon.send('{"schema": 1}') or corrections.receive(0.1))
+
+
+@in_namespace
+def test_ipv6():
+    address = f"tcp://[::1]:{free_port()}"
+    with closing(Publisher(address, "address")) as daemon, Corrections(address) as corrections:
+        assert wait_for(lambda: daemon.send('{"schema": 1}') or corrections.receive(0.1)) == {"schema": 1}

@@ -3,6 +3,7 @@
 import json
 import pickle
 import statistics
+import subprocess
 import tarfile
 from contextlib import closing
 from datetime import date
@@ -14,6 +15,7 @@ from slr_tracker.config.file import load_settings, saving
 from slr_tracker.daemon.state_file import StateFile
 from slr_tracker.messages import offset_of
 from slr_tracker.mounts.indi import read_ledger
+from slr_tracker.records.database import open_for_writing
 from slr_tracker.records.history import History
 from slr_tracker.records.history_reader import LATEST_NS, HistoryReader
 from slr_tracker.records.recording_store import RecordingStore
@@ -22,6 +24,7 @@ from slr_tracker.records.report import report_night
 from slr_tracker.session.orbit_files import OrbitFiles
 from slr_tracker.session.session import Session
 from tests.records.test_history import sent
+from tests.running import in_namespace
 
 
 @pytest.fixture
@@ -99,3 +102,10 @@ def test_recordings_replay_from_their_frames_and_journal_and_never_from_a_pickle
             abs(offset_of(ours) - offset_of(theirs)) for ours, theirs in zip(replayed, recorded, strict=True)
         ]
         assert max(apart_arcsec) < 12 and (len(replayed) < 20 or statistics.median(apart_arcsec) < 0.3)
+
+
+@in_namespace
+def test_a_stopped_daemons_history_is_read_from_a_read_only_folder(state):
+    open_for_writing(state).close()
+    subprocess.run(["mount", "--bind", "-o", "ro", state, state], check=True)
+    assert HistoryReader(state).passes()

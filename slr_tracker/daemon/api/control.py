@@ -1,5 +1,6 @@
 """Watching and steering over REST. Handlers that wait for the real-time process are plain functions."""
 
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request, Response
@@ -8,13 +9,17 @@ from fastapi.responses import JSONResponse
 
 from slr_tracker.config.settings import Settings
 from slr_tracker.daemon.api.guard import Who
+from slr_tracker.daemon.api.lanes import STOPS, at_once
 from slr_tracker.daemon.service import Service
+from slr_tracker.errors import Refusal
 from slr_tracker.guidance.orbits.prediction import summarise
 from slr_tracker.guidance.pointing import PointingModel
 from slr_tracker.messages import Json
 from slr_tracker.session.commands import COMMANDS, Command
 from slr_tracker.session.pointing_report import describe_pointing
 from slr_tracker.wire.message import message_schema
+
+_UPLOAD_S = 120.0
 
 
 def observing(service: Service) -> APIRouter:
@@ -64,21 +69,36 @@ def steering(service: Service) -> APIRouter:
         def without_body(who: Who) -> Json:
             return service.command(path, who, {})
 
+        async def stop(who: Who) -> Json:
+            return await at_once(service.command, path, who, {})
+
         with_body.__annotations__["body"] = command.body
         name, meaning = command.function.__name__, command.function.__doc__
-        router.post(f"/{path}", name=name, description=meaning)(with_body if command.body else without_body)
+        router.post(f"/{path}", name=name, description=meaning)(
+            stop if path in STOPS else with_body if command.body else without_body
+        )
 
     for path, command in COMMANDS.items():
         add_route(path, command)
+    return router
+
+
+def predictions(service: Service) -> APIRouter:
+    router = APIRouter(tags=["Steering"])
 
     @router.get("/predictions")
-    def predictions() -> Json:
+    def summary() -> Json:
         catalogue = service.predictions.read()
         return summarise(catalogue.predictions) | {"refused": catalogue.refused}
 
     @router.post("/predictions")
     async def upload(request: Request) -> Json:
         """The body is a CPF, TLE or OMM file as it is. It is kept in the storage directory."""
-        return summarise(await run_in_threadpool(service.predictions.upload, await request.body()))
+        try:
+            # It has the lane to itself meanwhile.
+            content = await asyncio.wait_for(request.body(), _UPLOAD_S)
+        except TimeoutError:
+            raise Refusal(f"the upload took over {_UPLOAD_S:g} s") from None
+        return await run_in_threadpool(lambda: summarise(service.predictions.upload(content)))
 
     return router

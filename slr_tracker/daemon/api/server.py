@@ -2,6 +2,8 @@
 
 import json
 import ssl
+import sys
+from functools import partial
 from pathlib import Path
 
 import uvicorn
@@ -16,13 +18,13 @@ from slr_tracker import __version__
 from slr_tracker.config.kinds import Section
 from slr_tracker.daemon.api import control, metrics, records, streams
 from slr_tracker.daemon.api.guard import Guard
+from slr_tracker.daemon.api.lanes import MakingRoom, at_once, heavy_lane
 from slr_tracker.daemon.link import LoopDown
 from slr_tracker.daemon.service import Service
 from slr_tracker.errors import NotFound, Refusal
 from slr_tracker.guidance.orbits.parse import LARGEST_FILE_BYTES
 
 _CONSOLE = Path(__file__).parents[1] / "console"
-_MOST_CONNECTIONS = 256
 
 
 class Weather(Section):
@@ -34,13 +36,18 @@ class Weather(Section):
 
 
 def build_server(service: Service, token: str | None, weather: Weather | None) -> uvicorn.Server:
+    # Each step of a stop waits this long for a thread that is reading a catalogue.
+    sys.setswitchinterval(0.001)
     api = service.settings.api
     config = uvicorn.Config(
         Guard(_build_app(service, weather), token, api.names),
         log_level="error",
         lifespan="off",
         timeout_graceful_shutdown=1,
-        limit_concurrency=_MOST_CONNECTIONS,
+        http=MakingRoom,
+        # Once a second, and only while the server turns.
+        callback_notify=partial(at_once, service.show_life),
+        timeout_notify=0,
         # Or any local caller could say that it is somebody else.
         proxy_headers=False,
         ws="websockets-sansio",
@@ -77,7 +84,9 @@ def _build_app(service: Service, weather: Weather | None) -> FastAPI:
     def console() -> Response:
         return FileResponse(_CONSOLE / "index.html")
 
-    makers = control.observing, control.steering, records.history, records.recordings, streams.streams
+    for heavy in (records.history, control.predictions):
+        app.include_router(heavy(service), prefix="/api/v1", dependencies=[heavy_lane()])
+    makers = control.observing, control.steering, records.recordings, streams.streams
     for router in [make(service) for make in makers] + ([_demo(weather)] if weather else []):
         app.include_router(router, prefix="/api/v1")
     app.include_router(metrics.metrics(service))

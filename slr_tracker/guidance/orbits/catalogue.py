@@ -23,17 +23,22 @@ class Catalogue:
     def _by_name(self) -> dict[str, list[Orbit]]:
         index = defaultdict(list)
         for prediction in self.predictions:
-            for key in set(map(target_key, (prediction.name, *prediction.numbers))):
+            for key in {prediction.key, *map(target_key, (prediction.name, *prediction.numbers))}:
                 index[key].append(prediction)
         return dict(index)
 
+    def indexed(self) -> "Catalogue":
+        """So that the first question does not have to wait."""
+        _ = self._by_name
+        return self
+
     def _objects(self, target_id: str) -> dict[str, Orbit]:
         """One prediction for each catalogue number that goes by this name."""
-        return {target_key(each.numbers[0]): each for each in self._by_name.get(target_key(target_id), ())}
+        return {each.key: each for each in self._by_name.get(target_key(target_id), ())}
 
     def _ranked(self, number: str, utc_ns: int, max_age_days: float) -> Orbit:
         """The best that can be used now, or else the best."""
-        same = (each for each in self._by_name[number] if target_key(each.numbers[0]) == number)
+        same = (each for each in self._by_name[number] if each.key == number)
         ranked = sorted(same, key=lambda each: each.rank(utc_ns))
         return next((each for each in ranked if each.is_usable(utc_ns, max_age_days)), ranked[0])
 
@@ -41,7 +46,8 @@ class Catalogue:
         if not (objects := self._objects(target_id)):
             raise Refusal(f"no prediction is loaded for {target_id!r}")
         if len(objects) > 1:
-            raise Refusal(f"{target_id!r} names several objects; use one of {', '.join(sorted(objects)[:_MOST_NAMED])}")
+            choices = sorted(key.lstrip("?") for key in objects)[:_MOST_NAMED]
+            raise Refusal(f"{target_id!r} names several objects; use one of {', '.join(choices)}")
         best = self._ranked(next(iter(objects)), utc_ns, max_age_days)
         best.check(utc_ns, max_age_days)
         return best

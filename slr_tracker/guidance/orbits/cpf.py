@@ -47,9 +47,9 @@ class PositionTable(Prediction):
         factors = (at_s[:, None] - nodes_s)[:, None, :] / (nodes_s[:, :, None] - nodes_s[:, None, :] + same)
         return np.einsum("nk,nkd->nd", np.where(same, 1, factors).prod(axis=2), self.table_m[windows])
 
-    def rank(self, utc_ns: int) -> tuple[int, int]:
+    def rank(self, utc_ns: int) -> tuple[int, ...]:
         """Tables are far better than element sets, and the newest is the best."""
-        return 0, -self.first_ns
+        return 0, -self.issue, -self.first_ns
 
     def _windows(self, at_s: np.ndarray) -> np.ndarray:
         first = (np.searchsorted(self.seconds, at_s) - _POINTS // 2).clip(0, len(self.seconds) - _POINTS)
@@ -59,7 +59,7 @@ class PositionTable(Prediction):
 def parse_cpf(text: str, origin: str) -> list[PositionTable]:
     tables: list[PositionTable] = []
     rows: list[_Row] = []
-    name, numbers = None, None
+    name, numbers, issue = None, None, 0
     for number, line in enumerate(text.splitlines(), 1):
         fields = line.split()
         kind = fields[0].upper() if fields else ""
@@ -67,7 +67,7 @@ def parse_cpf(text: str, origin: str) -> list[PositionTable]:
             if kind == "H1":
                 if name is not None:
                     break
-                name = _name(fields)
+                name, issue = _name(fields), _issue(fields)
             elif kind == "H2":
                 if int(fields[_FRAME_FIELD]) != 0:
                     raise ValueError("only Earth-fixed positions (frame 0) are supported")
@@ -77,7 +77,7 @@ def parse_cpf(text: str, origin: str) -> list[PositionTable]:
             elif kind == "99":
                 if name is None or numbers is None or not rows:
                     raise ValueError("the file ends before it has H1, H2 and a position")
-                tables.append(_table(origin, name, numbers, rows))
+                tables.append(_table(origin, name, numbers, issue, rows))
                 name, numbers, rows = None, None, []
         except (ValueError, IndexError, OverflowError) as error:
             cause = "fields are missing; the file may be cut short" if isinstance(error, IndexError) else error
@@ -94,6 +94,16 @@ def _name(fields: list[str]) -> str:
     return fields[8 + version]
 
 
+def _issue(fields: list[str]) -> int:
+    """The date and hour of production, then the sequence number and, in version 2, that within the day."""
+    year, month, day, hour, sequence, *within = (
+        int(text) if text.isdecimal() else 0 for text in fields[4 : 8 + int(fields[2])]
+    )
+    return (
+        (((year % 10_000 * 13 + month % 13) * 32 + day % 32) * 25 + hour % 25) * 10**5 + sequence % 10**5
+    ) * 100 + sum(within) % 100
+
+
 def _position(fields: list[str], previous_ns: int | None) -> _Row:
     if int(fields[1]) != 0:
         raise ValueError("transmit and receive legs (Moon, transponders) are not supported")
@@ -106,11 +116,12 @@ def _position(fields: list[str], previous_ns: int | None) -> _Row:
     return utc_ns, int(fields[4]), x, y, z
 
 
-def _table(origin: str, name: str, numbers: tuple[str, ...], rows: list[_Row]) -> PositionTable:
+def _table(origin: str, name: str, numbers: tuple[str, ...], issue: int, rows: list[_Row]) -> PositionTable:
     return PositionTable(
         origin=origin,
         name=name,
         numbers=numbers,
+        issue=issue,
         first_ns=rows[0][0],
         last_ns=rows[-1][0],
         seconds=np.array([(row[0] - rows[0][0]) / 1e9 for row in rows]),

@@ -10,7 +10,13 @@ from typing import Any
 from xml.etree import ElementTree
 
 from slr_tracker.errors import Refusal
-from slr_tracker.guidance.orbits.elements import Elements, mean_motion_rad_min
+from slr_tracker.guidance.orbits.elements import (
+    OTHER_THEORY,
+    Elements,
+    damaged,
+    mean_motion_rad_min,
+    unless_all_damaged,
+)
 from slr_tracker.messages import parse_time
 
 MARK = re.compile(r"MEAN[_ ]MOTION", re.IGNORECASE)
@@ -19,20 +25,19 @@ MARK = re.compile(r"MEAN[_ ]MOTION", re.IGNORECASE)
 def parse_omm(text: str, origin: str) -> list[Elements]:
     sets: list[Elements] = []
     try:
-        for record in _records(text.strip()):
-            sets.append(
-                _elements(
-                    {_key(key): str(value).strip() for key, value in record.items() if key and value is not None},
-                    origin,
-                )
-            )
-    except KeyError as error:
-        raise Refusal(f"{origin}: record {len(sets) + 1}: {error.args[0]} is missing") from None
+        for told in _records(text.strip()):
+            record = {_key(key): str(value).strip() for key, value in told.items() if key and value is not None}
+            try:
+                sets.append(_elements(record, origin))
+            except (KeyError, ValueError) as error:
+                cause = f"record {len(sets) + 1}: {error.args[0]}{' is missing' * isinstance(error, KeyError)}"
+                name, number = record.get("OBJECT_NAME", ""), record.get("NORAD_CAT_ID", "")
+                sets.append(damaged(origin, name, number or name, cause))
     except (ValueError, AttributeError, RecursionError, csv.Error, ElementTree.ParseError) as error:
         raise Refusal(f"{origin}: record {len(sets) + 1}: {error}") from None
     if not sets:
         raise Refusal(f"{origin}: holds no element set")
-    return sets
+    return unless_all_damaged(sets)
 
 
 def _key(text: str) -> str:
@@ -103,6 +108,7 @@ def _elements(record: dict[str, str], origin: str) -> Elements:
         anomaly_rad=angle_rad("MEAN_ANOMALY"),
         motion_rad_min=mean_motion_rad_min(number("MEAN_MOTION", 0.001, 20)),
         node_rad=angle_rad("RA_OF_ASC_NODE"),
+        fault=OTHER_THEORY if record.get("EPHEMERIS_TYPE", "").startswith("4") else None,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from slr_tracker.errors import Refusal
-from slr_tracker.messages import iso_time
+from slr_tracker.messages import iso_time, target_key
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -20,6 +20,14 @@ class Prediction:
     """Catalogue numbers that also name the target, NORAD's first."""
     first_ns: int
     last_ns: int
+    issue: int = 0
+    """Grows with each update of a table."""
+
+    @property
+    def key(self) -> str:
+        """Of the object. Uncatalogued ones share a placeholder for a number."""
+        number = target_key(self.numbers[0])
+        return f"?{target_key(self.name)}" if number in ("", "99999") else number
 
     def check(self, utc_ns: int, max_age_days: float) -> None:
         """Refuse, with the cause, if this cannot be used at that time."""
@@ -38,7 +46,7 @@ class Prediction:
         """Earth-fixed, (n, 3)."""
         raise NotImplementedError
 
-    def rank(self, utc_ns: int) -> tuple[int, int]:
+    def rank(self, utc_ns: int) -> tuple[int, ...]:
         """Of several usable predictions for a target, the lowest is the best."""
         raise NotImplementedError
 
@@ -51,7 +59,8 @@ class Prediction:
 
 def summarise(predictions: Sequence[Prediction]) -> dict[str, Any]:
     """The targets, and the first and last position or epoch."""
-    names = {prediction.numbers[0]: prediction.name for prediction in predictions}
+    names = {prediction.key: prediction.name for prediction in predictions}
+    predictions = [prediction for prediction in predictions if prediction.first_ns]
     return {
         "targets": list(names.values()),
         "start": iso_time(min(prediction.first_ns for prediction in predictions)) if predictions else None,

@@ -6,7 +6,7 @@ from sgp4.api import Satrec
 from sgp4.io import compute_checksum
 
 from slr_tracker.errors import Refusal
-from slr_tracker.guidance.orbits.elements import Elements
+from slr_tracker.guidance.orbits.elements import OTHER_THEORY, Elements, damaged, unless_all_damaged
 from slr_tracker.messages import DAY_NS
 
 _LINE_LENGTH = 69
@@ -29,14 +29,13 @@ def parse_tle(text: str, origin: str) -> list[Elements]:
             sets.append(_elements(first[:_LINE_LENGTH], second[:_LINE_LENGTH], name, origin, number))
     if not sets:
         raise Refusal(f"{origin}: holds no whole element set: a line 1 must be followed by its line 2")
-    return sets
+    return unless_all_damaged(sets)
 
 
 def _elements(first: str, second: str, name: str, origin: str, number: int) -> Elements:
     if not (first + second).isascii() or not _COLUMNS.fullmatch(first + second) or first[2:7] != second[2:7]:
-        raise Refusal(
-            f"{origin}: line {number}: the element set is cut short or its columns have shifted; copy it again"
-        )
+        cause = f"line {number}: the element set is cut short or its columns have shifted; copy it again"
+        return damaged(origin, name, first[2:7].strip(), cause)
     satellite = Satrec.twoline2rv(first, second)
     epoch_ns = round(satellite.jdsatepoch - 2440587.5) * DAY_NS + round(satellite.jdsatepochF * DAY_NS)
     intact = all(compute_checksum(line) == int(line[-1]) for line in (first, second))
@@ -53,5 +52,5 @@ def _elements(first: str, second: str, name: str, origin: str, number: int) -> E
         anomaly_rad=satellite.mo,
         motion_rad_min=satellite.no_kozai,
         node_rad=satellite.nodeo,
-        fault=None if intact else f"has a wrong checksum (line {number})",
+        fault=f"has a wrong checksum (line {number})" if not intact else OTHER_THEORY if first[62] == "4" else None,
     )

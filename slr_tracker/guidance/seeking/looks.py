@@ -32,7 +32,7 @@ class Looks:
         self._stays = np.zeros(belief.odds.shape[1:], np.float32)
         self.unseen = self._stays + 1
 
-    def choose(self, belief: Belief, eye: Eye, moves: plan.Moves) -> plan.Choice:
+    def choose(self, belief: Belief, eye: Eye, moves: plan.Moves) -> plan.Goal:
         gained = self.unseen * (1 - (1 + 1 / (1 + self._stays)) ** -eye.sharpness)
         return plan.for_a_look(belief, gained, eye.radius_arcsec, eye.stay_s, moves)
 

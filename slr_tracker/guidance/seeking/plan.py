@@ -16,7 +16,7 @@ _LOYALTY = 1.5
 _HOLDING_SHARE, _HOLDING_BEAMS = 0.6, 1.7
 
 
-class Choice(NamedTuple):
+class Goal(NamedTuple):
     place_arcsec: complex
     finds_s: float
     """The chance a second."""
@@ -32,7 +32,7 @@ class Moves(NamedTuple):
     goal_arcsec: complex | None
     """The choice before. It is kept to, or the mount would swing between two that are equally good."""
 
-    def best(self, belief: Belief, finds: np.ndarray, stay_s: float, near_arcsec: float) -> Choice:
+    def best(self, belief: Belief, finds: np.ndarray, stay_s: float, near_arcsec: float) -> Goal:
         along, cross = belief.along_arcsec - self.from_arcsec.real, belief.cross_arcsec - self.from_arcsec.imag
         apart = np.sqrt(along.astype(np.float32) ** 2 + cross.astype(np.float32)[:, None] ** 2)
         took_s = stay_s + apart / self.rate_arcsec_s + self.settling_s * np.minimum(apart / near_arcsec, 1)
@@ -42,9 +42,9 @@ class Moves(NamedTuple):
         return _highest(belief, scores)
 
 
-def _highest(belief: Belief, scores: np.ndarray) -> Choice:
+def _highest(belief: Belief, scores: np.ndarray) -> Goal:
     row, column = divmod(int(scores.argmax()), scores.shape[1])
-    return Choice(complex(belief.along_arcsec[column], belief.cross_arcsec[row]), float(scores[row, column]))
+    return Goal(complex(belief.along_arcsec[column], belief.cross_arcsec[row]), float(scores[row, column]))
 
 
 def _nats_s(belief: Belief, noise_s: float) -> np.ndarray:
@@ -78,7 +78,7 @@ def dithered_arcsec(found: Peak, beam_arcsec: float, turns: float) -> complex:
 
 def for_echoes(
     belief: Belief, beam_arcsec: float, noise_s: float, unseen: np.ndarray | float, moves: Moves, untold: np.ndarray
-) -> Choice:
+) -> Goal:
     """`untold` is where the beam has been, every 0.1 s, since the shots of the newest report."""
     strengths = _nats_s(belief, noise_s) * _GLANCE_S / _NEEDED_NATS
     chances, groups = -np.expm1(-strengths), np.searchsorted(_STRENGTHS, strengths)
@@ -96,7 +96,7 @@ def for_echoes(
     return moves.best(belief, finds, _GLANCE_S, 4 * beam_arcsec)
 
 
-def for_a_look(belief: Belief, gained: np.ndarray, radius_arcsec: float, stay_s: float, moves: Moves) -> Choice:
+def for_a_look(belief: Belief, gained: np.ndarray, radius_arcsec: float, stay_s: float, moves: Moves) -> Goal:
     """`gained` is the chance that a look shows a satellite which is at each place."""
     side = 2 * round(radius_arcsec / belief.grid.cell_arcsec) + 1
     places = belief.weighed(np.ones(len(belief.rates_s))) * gained.astype(np.float32)

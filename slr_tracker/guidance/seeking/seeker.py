@@ -228,7 +228,7 @@ class Seeker:
             is_over = scan.spent_s > scan.points * (scan.dwell_s + 1)
             if is_over if self.is_listening else self._looks and self._looks.has_covered(allowed):
                 return None
-        choice = self._for_echoes(allowed) if self.is_listening else plan.Choice(0j, 0.0)
+        choice = self._for_echoes(allowed) if self.is_listening else plan.Goal(0j, 0.0)
         if eye and self._looks and choice.finds_s < math.inf:
             looks, goal = self._looks, self._looks.goal_arcsec
             apart = abs(self._origin_arcsec + (goal or 0) * self._along - self._offsets.sent_arcsec)
@@ -243,19 +243,19 @@ class Seeker:
                 and (look := looks.choose(belief, eye, self._moves(allowed))).finds_s >= choice.finds_s
             ):
                 looks.begin(belief, eye, look.place_arcsec, settling_s)
-            choice = choice if looks.goal_arcsec is None else plan.Choice(looks.goal_arcsec, 0.0)
+            choice = choice if looks.goal_arcsec is None else plan.Goal(looks.goal_arcsec, 0.0)
         self._goal_arcsec = choice.place_arcsec
         return (
             self._origin_arcsec + choice.place_arcsec * self._along,
             Basis.ECHOES if self.has_echoes else Basis.SEARCH,
         )
 
-    def _for_echoes(self, allowed: np.ndarray) -> plan.Choice:
+    def _for_echoes(self, allowed: np.ndarray) -> plan.Goal:
         situation, model = self._situation, self._offsets.model
         assert situation and self.belief
         if plan.is_held(self.peak) or self.claim.is_made:
             turns = situation.now_s / max(1.3, 4 * model.settling_s)
-            return plan.Choice(plan.dithered_arcsec(self.peak, situation.beam_arcsec, turns), math.inf)
+            return plan.Goal(plan.dithered_arcsec(self.peak, situation.beam_arcsec, turns), math.inf)
         since_s = max(self._told_until_s, situation.now_s - 1.5)
         untold = self._path_arcsec(np.arange(since_s + 0.05, situation.now_s + situation.ahead_s, 0.1))
         unseen = self._looks.unseen if self._looks else 1.0
