@@ -156,4 +156,4 @@ class Steering:
         if self.routine and self._goal_arcsec is None:
             if isinstance(self.routine, Calibration):
                 self.routine.failure = self.routine.failure or failure
-            self.go_to(self.routine.start_arcsec)
+            self.go_to(self.routine.start_arcsec, Basis.SEARCH if isinstance(self.routine, Scan) else Basis.OPERATOR)

@@ -42,6 +42,7 @@ class Trust:
     """The picture is upside down, as after a meridian flip."""
     most_play_arcsec: complex = MOST_PLAY_ARCSEC * (1 + 1j)
     _unfollowed: Lasting = field(default_factory=Lasting)
+    _behind_from_arcsec: complex = 0j
     _uncorrected: Lasting = field(default_factory=Lasting)
     _chases: list[Chase] = field(default_factory=lambda: [Chase(), Chase()])
 
@@ -54,7 +55,17 @@ class Trust:
         settled = offsets.motor_arcsec(time_s - settling_s)
         play_arcsec = abs(self.most_play_arcsec) / 2 * (not is_setpoint)
         doubt_arcsec = _OFF_ARCSEC + abs(offsets.sent_arcsec - settled) + play_arcsec
-        return self._unfollowed.note(time_s, applied_arcsec - settled, doubt_arcsec, 0.3) < 1 + settling_s
+        lasted_s = self._unfollowed.note(time_s, applied_arcsec - settled, doubt_arcsec, 0.3)
+        if not lasted_s:
+            self._behind_from_arcsec = applied_arcsec
+        elif lasted_s > 0.25 and not is_setpoint:
+            moved, behind = applied_arcsec - self._behind_from_arcsec, settled - applied_arcsec
+            speed_arcsec_s = max(abs(moved.real), abs(moved.imag)) / lasted_s
+            if (moved * behind.conjugate()).real > 0 and 2 < speed_arcsec_s < 0.9 * offsets.model.fastest_arcsec_s:
+                # It follows, but no faster than this.
+                offsets.remodel(offsets.model._replace(fastest_arcsec_s=speed_arcsec_s), self._unfollowed.since_s)
+                self._unfollowed = Lasting()
+        return lasted_s < 1 + settling_s
 
     def doubt_arcsec(self, own_arcsec: complex) -> float:
         """How far from its model a sound mount may be after such a move of ours."""

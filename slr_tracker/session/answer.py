@@ -131,6 +131,8 @@ def _guide(pipeline: Pipeline, now_s: float, interval_s: float, look: Look | Non
         return _seek(pipeline, None) or NO_TARGET
     elif pipeline.passes.is_restoring(pipeline.now_ns) and seeker.expected.anchor and not pipeline.time_inhibit:
         return seeker.expected.offset_arcsec(look) + pipeline.fix_shift_arcsec, Basis.MODEL
+    elif pipeline.settings.guidance.autonomous and inhibit:
+        return inhibit._replace(detail=f"{inhibit.detail}; to have it search, name the target")
     return inhibit or InhibitReason(Reason.NO_TARGET, "waiting for the next frame")
 
 

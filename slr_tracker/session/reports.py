@@ -53,10 +53,15 @@ def _follow(pipeline: Pipeline, sender: Sender, report: Report, time_s: float) -
         pipeline.expect_anew()
     station.hear(sender, report, time_s, passes.look(report.time_ns))
     if paddle_moved:
-        steering.handle(Event.PAUSE, _PADDLE)
+        # Attended, the next pass ends this hold. Unattended, only a person does.
+        steering.handle(
+            Event.HOLD if pipeline.settings.guidance.autonomous and steering.phase is not Phase.HELD else Event.PAUSE,
+            _PADDLE,
+        )
     if (echoes := report.echoes) and station.tracking:
         start_s, end_s = map(pipeline.timeline.seconds, (echoes.start_ns, echoes.end_ns))
-        pipeline.seeker.hear(start_s, end_s, echoes.count, echoes.noise, pipeline.timeline.now_s)
+        if problem := pipeline.seeker.hear(start_s, end_s, echoes.count, echoes.noise, pipeline.timeline.now_s):
+            station.problem = station.newest_problem = f"echoes: {problem}"
     elif station.returns and not pipeline.seeker.is_listening:
         # A flag says nothing of the peak, so the search just stops.
         if not had_returns:

@@ -74,7 +74,8 @@ class Message:
     """Whether the mount should apply the offset."""
     guided_by: Basis | None = None
     """What a valid offset rests on: `camera` or `echoes`, which say that the beam is on the satellite; `model` (learnt,
-    told or coasting, and not confirmed now); `search` (a probe too); or `operator`."""
+    told or coasting, and not confirmed now); `search` (a probe too); or `operator` (a nudge, a zero or a
+    calibration)."""
     reason: str | None = None
     """If not, why, as a code."""
     detail: str | None = None
@@ -101,7 +102,7 @@ class Message:
     is found."""
     limited: str | None = None
     """What held the offset back: `total`, `rate`, `unproven` (the mount is being probed, to see that the picture
-    follows) or `null`. With any but `null`, the beam may not be on the satellite yet."""
+    follows) or `null`. """
 
     def as_dict(self) -> Json:
         return adapter(Message).dump_python(self, mode="json")

@@ -76,12 +76,17 @@ class Belief:
     def cross_arcsec(self) -> np.ndarray:
         return self.grid.cell_arcsec * (np.arange(self.grid.rows) - self.grid.rows // 2)
 
-    def count(self, path_arcsec: np.ndarray, beam_arcsec: float, count: int, noise: float, duration_s: float) -> None:
-        """`path_arcsec` is where the beam was during the shots, and `beam_arcsec` its standard deviation."""
+    def count(
+        self, path_arcsec: np.ndarray, beam_arcsec: float, count: int, noise: float, duration_s: float, fading: float
+    ) -> None:
+        """`path_arcsec` is where the beam was during the shots, and `beam_arcsec` its standard deviation.
+
+        `fading` is the scatter that the echoes have shown.
+        """
         cell, columns, rows, _, scatter = self.grid
         path = path_arcsec / cell + complex(columns // 2, rows // 2)
         width = math.hypot(beam_arcsec / cell, 0.29)
-        _count(self.odds, self.rates_s * duration_s, path, width, float(count), noise, scatter**-2)
+        _count(self.odds, self.rates_s * duration_s, path, width, float(count), noise, max(scatter, fading) ** -2)
 
     def age(self, time_s: float, wander_arcsec2_s: float) -> None:
         elapsed_s, self.time_s, grid = time_s - self.time_s, time_s, self.grid

@@ -11,6 +11,7 @@ from slr_tracker.guidance.seeking.belief import Spread
 
 _USUAL_ECHOES_S, _USUAL_RANGE_M = 100.0, 3e6
 """A round figure for a kilohertz laser. Higher satellites carry more mirrors, so it falls only as the range squared."""
+_RATE_SIGMA = 1.4
 
 
 def usual_log_rate(look: Look | None) -> float:
@@ -57,7 +58,9 @@ class Expectation(NamedTuple):
         swung = self.offset_arcsec(look) - self.anchor.offset_arcsec
         wandered_arcsec2 = wander_arcsec2_s(look) * abs(now_ns - self.anchor.time_ns) / 1e9
         sigma = math.sqrt(self.sigma_arcsec**2 + wandered_arcsec2 + (0.3 * abs(swung)) ** 2)
-        return mixed(round_blur((0.75, sigma), (0.25, 3 * sigma)), wide, 0.01 if self.anchor.echoes_s else 0.15)
+        return mixed(
+            round_blur((0.7, sigma), (0.2, 3 * sigma), (0.1, sigma + 15)), wide, 0.02 if self.anchor.echoes_s else 0.15
+        )
 
     def cloudy(self, now_ns: int) -> float:
         """Echoes that have just stopped have mostly met a cloud."""
@@ -68,4 +71,4 @@ class Expectation(NamedTuple):
         if self.anchor and self.anchor.echoes_s:
             return Spread(math.log(self.anchor.echoes_s) + usual_log_rate(look) - usual_log_rate(self.anchor.look), 0.8)
         stronger = self.model.log_echoes
-        return Spread(usual_log_rate(look) + (stronger or 0), 1.8 if stronger is None else 1.2)
+        return Spread(usual_log_rate(look) + (stronger or 0), _RATE_SIGMA if stronger is None else 1.1)

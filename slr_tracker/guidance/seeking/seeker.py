@@ -25,7 +25,9 @@ from slr_tracker.messages import Basis
 from slr_tracker.wire.packing import Given
 
 _SILENT_S, _REMEMBERED_S, _UNSEEN_S = 2.5, 6.0, 0.35
-_AIM_WANDER_ARCSEC2_S = 0.1
+_AIM_WANDER_ARCSEC2_S, _AIM_REACH_BEAMS = 0.1, 2.0
+_CLOCKS_S, _UNTOLD_NOISE_S = 0.05, 3.0
+"""No receiver is free of noise, so a zero has been rounded."""
 _NOWHERE = Peak(0j, math.inf, 0.0)
 
 
@@ -137,12 +139,25 @@ class Seeker:
                 situation.now_s + situation.ahead_s, self.expected.offset_arcsec(look) + situation.shift_arcsec
             )
 
-    def hear(self, start_s: float, end_s: float, count: int, noise: float, now_s: float) -> None:
-        """Shots that overlap those of an earlier report, or that are older than our memory, are left out."""
-        if not (situation := self._situation) or start_s < max(self._told_until_s - 1e-3, now_s - _REMEMBERED_S):
-            return
+    def hear(self, start_s: float, end_s: float, count: int, noise: float, now_s: float) -> str | None:
+        """Returns why these shots had to be left out."""
+        if end_s > now_s + _CLOCKS_S or start_s < now_s - _REMEMBERED_S:
+            return f"they end {abs(end_s - now_s):.2f} s {'from now' if end_s > now_s else 'ago'}; check the clocks"
+        if start_s < self._told_until_s - 2e-3:
+            return "they overlap those of an earlier report"
+        if not (situation := self._situation):
+            return None
+        if start_s > self._told_until_s + _SILENT_S / 2 and self.belief:
+            # While the laser rested the satellite may have gone anywhere, so it must be found again.
+            self.claim.withdraw()
+            self.peak, self._is_fresh = self.peak._replace(share=0.0), False
+            self.digest()
         duration_s, beam_arcsec, was_listening = end_s - start_s, situation.beam_arcsec, self.is_listening
-        self._told_until_s, self._heard_s, noise = end_s, now_s, max(noise, 0.05 * duration_s)
+        self._told_until_s, self._heard_s, noise = (
+            end_s,
+            now_s,
+            max(noise or _UNTOLD_NOISE_S * duration_s, 0.05 * duration_s),
+        )
         self._noise_s = noise * self.claim.noise_factor / duration_s
         if (
             self.origin is Origin.EXPECTED
@@ -162,10 +177,11 @@ class Seeker:
         if is_held or self.claim.is_made:
             spread_arcsec2 = beam_arcsec**2 + self.peak.sigma_arcsec**2
             gain = np.exp(-(np.abs(path - self.peak.place_arcsec) ** 2) / (2 * spread_arcsec2)).mean()
-            expected = 0.7 * float(gain) * duration_s * math.exp(self._log_rate().mean)
+            expected = float(gain) * duration_s * math.exp(self._log_rate().mean)
         self.claim.note(count, noise, expected, is_held)
-        self.belief.count(path, beam_arcsec, count, self._noise_s * duration_s, duration_s)
+        self.belief.count(path, beam_arcsec, count, self._noise_s * duration_s, duration_s, self.claim.scatter)
         self._is_fresh = False
+        return None
 
     def digest(self) -> None:
         """What follows from the reports since the last call."""
@@ -201,7 +217,9 @@ class Seeker:
         """With the camera: how far beside its aim point to hold the beam."""
         if not (self.belief and self._situation and self.is_listening):
             return self.aim_arcsec, Basis.CAMERA
-        place_arcsec = self._for_echoes(np.ones(1, np.float32)).place_arcsec * self._along
+        places = (self.belief.along_arcsec + 1j * self.belief.cross_arcsec[:, None]) * self._along
+        allowed = np.abs(places - self.aim_arcsec) < _AIM_REACH_BEAMS * self._situation.beam_arcsec
+        place_arcsec = self._for_echoes(allowed).place_arcsec * self._along
         is_near = self.has_echoes or abs(place_arcsec - self.aim_arcsec) < self._situation.beam_arcsec
         return place_arcsec, Basis.CAMERA if is_near else Basis.SEARCH
 
@@ -245,10 +263,10 @@ class Seeker:
                 looks.begin(belief, eye, look.place_arcsec, settling_s)
             choice = choice if looks.goal_arcsec is None else plan.Goal(looks.goal_arcsec, 0.0)
         self._goal_arcsec = choice.place_arcsec
-        return (
-            self._origin_arcsec + choice.place_arcsec * self._along,
-            Basis.ECHOES if self.has_echoes else Basis.SEARCH,
-        )
+        # A limit or a slow mount may keep the beam from the peak.
+        apart_arcsec = abs(self._path_arcsec(np.array([situation.now_s]))[0] - self.peak.place_arcsec)
+        is_on = self.has_echoes and apart_arcsec < 1.5 * situation.beam_arcsec
+        return self._origin_arcsec + choice.place_arcsec * self._along, Basis.ECHOES if is_on else Basis.SEARCH
 
     def _for_echoes(self, allowed: np.ndarray) -> plan.Goal:
         situation, model = self._situation, self._offsets.model
