@@ -14,7 +14,7 @@ _RATE_WANDERS_S = 80.0
 """The time in which range and air change the rate by a factor of e."""
 _CLOUD_S, _CLEARING_S, _RENEWAL_S = 600.0, 30.0, 600.0
 """How long echoes come, how long they stay away, and how long before the satellite is anywhere that it could be."""
-_BOLDNESS = 0.7
+_BOLDNESS = 0.8
 """A prior that is too sure costs far more time than one that is too vague, so it is flattened by this power."""
 _LEAST_LIKELIHOOD = 1e-7
 """No single report is trusted further."""
