@@ -7,7 +7,8 @@ from slr_tracker.guidance.orbits.ephemeris import Look
 from slr_tracker.guidance.phases import Event
 from slr_tracker.guidance.scan import Scan
 from slr_tracker.guidance.seeking.looks import Eye
-from slr_tracker.guidance.seeking.seeker import Origin, Situation
+from slr_tracker.guidance.seeking.seeker import Origin
+from slr_tracker.guidance.seeking.situation import Situation
 from slr_tracker.guidance.steering import HEARTBEAT_S, Decision, Wish
 from slr_tracker.messages import Basis, InhibitReason, Reason, State
 from slr_tracker.session.pipeline import NO_FRAMES, Pipeline

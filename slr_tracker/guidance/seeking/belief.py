@@ -76,6 +76,10 @@ class Belief:
     def cross_arcsec(self) -> np.ndarray:
         return self.grid.cell_arcsec * (np.arange(self.grid.rows) - self.grid.rows // 2)
 
+    @property
+    def places_arcsec(self) -> np.ndarray:
+        return self.along_arcsec + 1j * self.cross_arcsec[:, None]
+
     def count(
         self, path_arcsec: np.ndarray, beam_arcsec: float, count: int, noise: float, duration_s: float, fading: float
     ) -> None:

@@ -5,26 +5,25 @@ the expected one. So with the camera it is a belief about the aim, and without i
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
 
 import numpy as np
 
-from slr_tracker.guidance.limits import Limits
 from slr_tracker.guidance.offsets import OffsetHistory
-from slr_tracker.guidance.orbits.ephemeris import Look
-from slr_tracker.guidance.pointing import Blur, Fix
+from slr_tracker.guidance.pointing import Fix
 from slr_tracker.guidance.scan import Scan
-from slr_tracker.guidance.seeking import plan
-from slr_tracker.guidance.seeking.belief import Belief, Grid, Peak, Spread
+from slr_tracker.guidance.seeking import plan, priors
+from slr_tracker.guidance.seeking.belief import Belief, Peak, Spread
 from slr_tracker.guidance.seeking.claim import EchoClaim
-from slr_tracker.guidance.seeking.expectation import Expectation, mixed, round_blur, wander_arcsec2_s
+from slr_tracker.guidance.seeking.expectation import Expectation, wander_arcsec2_s
 from slr_tracker.guidance.seeking.looks import Eye, Looks
+from slr_tracker.guidance.seeking.situation import Situation
+from slr_tracker.guidance.seeking.trail import REMEMBERED_S, Trail
 from slr_tracker.messages import Basis
 from slr_tracker.wire.packing import Given
 
-_SILENT_S, _REMEMBERED_S, _UNSEEN_S = 2.5, 6.0, 0.35
+_SILENT_S, _UNSEEN_S = 2.5, 0.35
 _AIM_WANDER_ARCSEC2_S, _AIM_REACH_BEAMS = 0.1, 2.0
 _CLOCKS_S, _UNTOLD_NOISE_S = 0.05, 3.0
 """No receiver is free of noise, so a zero has been rounded."""
@@ -37,39 +36,21 @@ class Origin(StrEnum):
     CAMERA = "camera"
 
 
-class Situation(NamedTuple):
-    now_s: float
-    now_ns: int
-    look: Look | None
-    """For `ahead_s` from now, when the mount will have obeyed."""
-    ahead_s: float
-    shift_arcsec: complex
-    """From a fix's offset to ours: point-ahead, less the paddle."""
-    beam_arcsec: float
-    """The standard deviation of its profile."""
-    limits: Limits
-    camera: Eye | None
-    """If it could show the satellite."""
-
-
-@dataclass
+@dataclass(kw_only=True)
 class Seeker:
     """For one pass."""
 
     _offsets: Given[OffsetHistory]
     expected: Expectation
+    _trail: Trail
     origin: Origin = Origin.EXPECTED
     belief: Belief | None = None
     peak: Peak = _NOWHERE
-    claim: EchoClaim = field(default_factory=EchoClaim)
+    claim: EchoClaim
     aim_arcsec: complex = 0j
     """What echoes say that the aim point lacks."""
     aim_sigma_arcsec: float = math.inf
     _looks: Looks | None = None
-    _origins: list[tuple[float, complex]] = field(default_factory=list)
-    """Time, and the origin as the motors would have to hold it."""
-    _origin_arcsec: complex = 0j
-    _along: complex = 1 + 0j
     _situation: Situation | None = None
     _told_until_s: float = -math.inf
     _heard_s: float = -math.inf
@@ -80,6 +61,9 @@ class Seeker:
     _goal_arcsec: complex = 0j
     _scan: Scan | None = None
     _is_fresh: bool = True
+
+    def __init__(self, offsets: OffsetHistory, expected: Expectation) -> None:
+        self._offsets, self.expected, self._trail, self.claim = offsets, expected, Trail(offsets), EchoClaim()
 
     @property
     def is_listening(self) -> bool:
@@ -107,7 +91,7 @@ class Seeker:
         if self.origin is not Origin.CAMERA:
             log_rate = self._log_rate() if self.has_echoes else None
             if log_rate:
-                lacking = self._beam_arcsec(self.peak.place_arcsec, time_s) - offset_arcsec
+                lacking = self._trail.offset_then_arcsec(self.peak.place_arcsec, time_s) - offset_arcsec
                 if abs(lacking - self.aim_arcsec) > 3 * situation.beam_arcsec:
                     # Echoes prove that the camera has something else.
                     return
@@ -116,11 +100,11 @@ class Seeker:
                 )
                 self.aim_arcsec += weight * (lacking - self.aim_arcsec)
                 self.aim_sigma_arcsec = math.sqrt(weight * (self.peak.sigma_arcsec**2 + 1))
-            self._rebase(offset_arcsec - self._beam_arcsec(0j, time_s))
-            self.origin, self._origins = Origin.CAMERA, [each for each in self._origins if each[0] < time_s]
+            self._trail.shift(offset_arcsec - self._trail.offset_then_arcsec(0j, time_s))
+            self.origin = Origin.CAMERA
             self._seed_fine(self.aim_arcsec, self.aim_sigma_arcsec, log_rate)
         self._seen_s = situation.now_s if is_measured else self._seen_s
-        self._remember(time_s, offset_arcsec)
+        self._trail.add(time_s, offset_arcsec)
 
     def follow(self, situation: Situation, has_target: bool) -> None:
         """Before each message."""
@@ -130,18 +114,18 @@ class Seeker:
             if is_unseen and self.has_echoes:
                 self._anchor_at_peak()
             elif not has_target:
-                anchor = self._fix(self._origin_arcsec + self.aim_arcsec)
+                anchor = self._fix(self._trail.origin_arcsec + self.aim_arcsec)
                 self.expected = Expectation(self.expected.model, anchor, 2.0)
                 self._move_origin(Origin.EXPECTED)
         if self.origin is not Origin.CAMERA:
-            self._along = 1 / look.along_and_cross(1) if look else 1 + 0j
-            self._remember(
+            self._trail.along = 1 / look.along_and_cross(1) if look else 1 + 0j
+            self._trail.add(
                 situation.now_s + situation.ahead_s, self.expected.offset_arcsec(look) + situation.shift_arcsec
             )
 
     def hear(self, start_s: float, end_s: float, count: int, noise: float, now_s: float) -> str | None:
         """Returns why these shots had to be left out."""
-        if end_s > now_s + _CLOCKS_S or start_s < now_s - _REMEMBERED_S:
+        if end_s > now_s + _CLOCKS_S or start_s < now_s - REMEMBERED_S:
             return f"they end {abs(end_s - now_s):.2f} s {'from now' if end_s > now_s else 'ago'}; check the clocks"
         if start_s < self._told_until_s - 2e-3:
             return "they overlap those of an earlier report"
@@ -153,18 +137,11 @@ class Seeker:
             self.peak, self._is_fresh = self.peak._replace(share=0.0), False
             self.digest()
         duration_s, beam_arcsec, was_listening = end_s - start_s, situation.beam_arcsec, self.is_listening
-        self._told_until_s, self._heard_s, noise = (
-            end_s,
-            now_s,
-            max(noise or _UNTOLD_NOISE_S * duration_s, 0.05 * duration_s),
-        )
+        self._told_until_s, self._heard_s = end_s, now_s
+        noise = max(noise or _UNTOLD_NOISE_S * duration_s, 0.05 * duration_s)
         self._noise_s = noise * self.claim.noise_factor / duration_s
-        if (
-            self.origin is Origin.EXPECTED
-            and not was_listening
-            and self.belief
-            and self.belief.grid != self._wide_grid(self._scan)
-        ):
+        has_begun = self.origin is Origin.EXPECTED and not was_listening
+        if has_begun and self.belief and self.belief.grid != priors.wide_grid(situation, self._scan, True):
             self.belief = None
         if self.belief is None:
             if self.origin is Origin.EXPECTED:
@@ -172,7 +149,7 @@ class Seeker:
             else:
                 self._seed_fine(self.aim_arcsec, self.aim_sigma_arcsec, None)
         assert self.belief is not None
-        path = self._path_arcsec(start_s + duration_s * (np.arange(4) + 0.5) / 4)
+        path = self._trail.path_arcsec(start_s + duration_s * (np.arange(4) + 0.5) / 4)
         is_held, expected = plan.is_held(self.peak), 0.0
         if is_held or self.claim.is_made:
             spread_arcsec2 = beam_arcsec**2 + self.peak.sigma_arcsec**2
@@ -196,7 +173,7 @@ class Seeker:
             if self.origin is Origin.FOUND:
                 self.expect(Expectation(self.expected.model, self._last_fix or self.expected.anchor, 2.0))
             return
-        log_rate, place_arcsec = self._log_rate(), self.peak.place_arcsec * self._along
+        log_rate, place_arcsec = self._log_rate(), self.peak.place_arcsec * self._trail.along
         is_near_edge = abs(log_rate.mean - np.log(belief.rates_s[10])) > 5 * belief.grid.rate_step
         if is_camera:
             self.aim_arcsec, self.aim_sigma_arcsec = place_arcsec, self.peak.sigma_arcsec
@@ -210,16 +187,16 @@ class Seeker:
     def fix(self) -> Fix | None:
         """Where the satellite is now, if the camera or echoes say so."""
         if self.origin is Origin.CAMERA:
-            return self._fix(self._origin_arcsec + self.aim_arcsec)
-        return self._fix(self._origin_arcsec + self.peak.place_arcsec * self._along) if self.has_echoes else None
+            return self._fix(self._trail.origin_arcsec + self.aim_arcsec)
+        return self._fix(self._trail.offset_arcsec(self.peak.place_arcsec)) if self.has_echoes else None
 
     def aim_shift_arcsec(self) -> tuple[complex, Basis]:
         """With the camera: how far beside its aim point to hold the beam."""
         if not (self.belief and self._situation and self.is_listening):
             return self.aim_arcsec, Basis.CAMERA
-        places = (self.belief.along_arcsec + 1j * self.belief.cross_arcsec[:, None]) * self._along
+        places = self.belief.places_arcsec * self._trail.along
         allowed = np.abs(places - self.aim_arcsec) < _AIM_REACH_BEAMS * self._situation.beam_arcsec
-        place_arcsec = self._for_echoes(allowed).place_arcsec * self._along
+        place_arcsec = self._for_echoes(allowed).place_arcsec * self._trail.along
         is_near = self.has_echoes or abs(place_arcsec - self.aim_arcsec) < self._situation.beam_arcsec
         return place_arcsec, Basis.CAMERA if is_near else Basis.SEARCH
 
@@ -234,9 +211,9 @@ class Seeker:
         if scan and not self.is_listening:
             eye = Eye(scan.step_arcsec / 2, max(scan.dwell_s, 0.01), 6.0)
         if not (eye or self.is_listening):
-            return self._origin_arcsec, Basis.MODEL
+            return self._trail.origin_arcsec, Basis.MODEL
         belief = self.belief or self._seed_wide(scan)
-        offsets = self._origin_arcsec + (belief.along_arcsec + 1j * belief.cross_arcsec[:, None]) * self._along
+        offsets = self._trail.origin_arcsec + belief.places_arcsec * self._trail.along
         allowed = np.abs(offsets) <= situation.limits.offset_arcsec
         if scan:
             allowed &= (abs(belief.along_arcsec) <= scan.reach_arcsec.real + 1e-6) & (
@@ -248,25 +225,12 @@ class Seeker:
                 return None
         choice = self._for_echoes(allowed) if self.is_listening else plan.Goal(0j, 0.0)
         if eye and self._looks and choice.finds_s < math.inf:
-            looks, goal = self._looks, self._looks.goal_arcsec
-            apart = abs(self._origin_arcsec + (goal or 0) * self._along - self._offsets.sent_arcsec)
-            looks.advance(
-                belief,
-                eye,
-                apart < eye.radius_arcsec / 2 + 2 or not allowed[belief.near(goal or 0j, 0)].all(),
-                elapsed_s,
-            )
-            if (
-                looks.goal_arcsec is None
-                and (look := looks.choose(belief, eye, self._moves(allowed))).finds_s >= choice.finds_s
-            ):
-                looks.begin(belief, eye, look.place_arcsec, settling_s)
-            choice = choice if looks.goal_arcsec is None else plan.Goal(looks.goal_arcsec, 0.0)
+            choice = self._looks.choose(belief, eye, self._moves(allowed), choice, elapsed_s, settling_s)
         self._goal_arcsec = choice.place_arcsec
         # A limit or a slow mount may keep the beam from the peak.
-        apart_arcsec = abs(self._path_arcsec(np.array([situation.now_s]))[0] - self.peak.place_arcsec)
+        apart_arcsec = abs(self._trail.path_arcsec(np.array([situation.now_s]))[0] - self.peak.place_arcsec)
         is_on = self.has_echoes and apart_arcsec < 1.5 * situation.beam_arcsec
-        return self._origin_arcsec + choice.place_arcsec * self._along, Basis.ECHOES if is_on else Basis.SEARCH
+        return self._trail.offset_arcsec(choice.place_arcsec), Basis.ECHOES if is_on else Basis.SEARCH
 
     def _for_echoes(self, allowed: np.ndarray) -> plan.Goal:
         situation, model = self._situation, self._offsets.model
@@ -275,13 +239,13 @@ class Seeker:
             turns = situation.now_s / max(1.3, 4 * model.settling_s)
             return plan.Goal(plan.dithered_arcsec(self.peak, situation.beam_arcsec, turns), math.inf)
         since_s = max(self._told_until_s, situation.now_s - 1.5)
-        untold = self._path_arcsec(np.arange(since_s + 0.05, situation.now_s + situation.ahead_s, 0.1))
+        untold = self._trail.path_arcsec(np.arange(since_s + 0.05, situation.now_s + situation.ahead_s, 0.1))
         unseen = self._looks.unseen if self._looks else 1.0
         return plan.for_echoes(self.belief, situation.beam_arcsec, self._noise_s, unseen, self._moves(allowed), untold)
 
     def _moves(self, allowed: np.ndarray) -> plan.Moves:
         assert self._situation is not None
-        model, here = self._offsets.model, (self._offsets.sent_arcsec - self._origin_arcsec) / self._along
+        model, here = self._offsets.model, (self._offsets.sent_arcsec - self._trail.origin_arcsec) / self._trail.along
         goal = self._goal_arcsec if abs(self._goal_arcsec - here) > self._situation.beam_arcsec else None
         return plan.Moves(
             here, min(self._situation.limits.rate_arcsec_s, model.fastest_arcsec_s), model.lag_s, allowed, goal
@@ -298,9 +262,11 @@ class Seeker:
 
     def _anchor_at_peak(self) -> None:
         log_rate, sigma_arcsec = self._log_rate(), self.peak.sigma_arcsec + 0.5 * (self.origin is Origin.CAMERA)
-        moved_arcsec = self.peak.place_arcsec * self._along
-        self.expected = Expectation(self.expected.model, self._fix(self._origin_arcsec + moved_arcsec), sigma_arcsec)
-        self._rebase(moved_arcsec)
+        moved_arcsec = self.peak.place_arcsec * self._trail.along
+        self.expected = Expectation(
+            self.expected.model, self._fix(self._trail.origin_arcsec + moved_arcsec), sigma_arcsec
+        )
+        self._trail.shift(moved_arcsec)
         self.origin, self._last_fix = Origin.FOUND, None
         self._seed_fine(0j, sigma_arcsec, log_rate)
 
@@ -308,64 +274,24 @@ class Seeker:
         self.origin, self.belief, self._looks, self.peak = origin, None, None, _NOWHERE
         self.claim.withdraw()
         if situation := self._situation:
-            self._rebase(self.expected.offset_arcsec(situation.look) + situation.shift_arcsec - self._origin_arcsec)
-
-    def _rebase(self, moved_arcsec: complex) -> None:
-        """Reports that are still on their way count against the new origin."""
-        self._origins = [(time_s, origin + moved_arcsec) for time_s, origin in self._origins]
-        self._origin_arcsec += moved_arcsec
-
-    def _remember(self, time_s: float, origin_arcsec: complex) -> None:
-        slack_arcsec = self._offsets.tube_arcsec(time_s) - self._offsets.motor_arcsec(time_s)
-        kept = [each for each in self._origins if time_s - _REMEMBERED_S < each[0] < time_s - 0.04]
-        self._origins, self._origin_arcsec = [*kept, (time_s, origin_arcsec - slack_arcsec)], origin_arcsec
-
-    def _beam_arcsec(self, place_arcsec: complex, time_s: float) -> complex:
-        return complex(self._origins_at(np.array([time_s]))[0]) + place_arcsec * self._along
-
-    def _origins_at(self, times_s: np.ndarray) -> np.ndarray:
-        known = np.array(self._origins or [(0, self._origin_arcsec)])
-        return np.interp(times_s, known[:, 0].real, known[:, 1])
-
-    def _path_arcsec(self, times_s: np.ndarray) -> np.ndarray:
-        """Where the beam was, in the belief's places."""
-        motors = np.array([self._offsets.motor_arcsec(time_s) for time_s in times_s.tolist()], complex)
-        return (motors - self._origins_at(times_s)) / self._along
-
-    def _wide_grid(self, scan: Scan | None) -> Grid:
-        assert self._situation is not None
-        reach_arcsec = min(self._situation.limits.offset_arcsec, abs(scan.reach_arcsec) if scan else math.inf)
-        if self.is_listening:
-            cell_arcsec = 0.9 * self._situation.beam_arcsec
-        else:
-            cell_arcsec = max(reach_arcsec / 64, scan.step_arcsec if scan else 0.0, 0.05)
-        cells = 2 * math.ceil(reach_arcsec / cell_arcsec) + 1
-        return Grid(cell_arcsec, min(cells + 8, 129), min(cells + 8, 81 if self.is_listening else 129), 0.45, 0.3)
+            self._trail.shift(
+                self.expected.offset_arcsec(situation.look) + situation.shift_arcsec - self._trail.origin_arcsec
+            )
 
     def _seed_wide(self, scan: Scan | None) -> Belief:
-        situation = self._situation
-        assert situation is not None
-        blur, log_rate = self.expected.blur(situation.look, situation.now_ns), self.expected.log_rate(situation.look)
-        if scan:
-            area = np.array([[1], [0], [scan.reach_arcsec.real / 2], [scan.reach_arcsec.imag / 2]])
-            blur = mixed(blur, Blur(*area), 0.5)
-        cloudy = self.expected.cloudy(situation.now_ns)
-        self.belief = Belief(self._wide_grid(scan), blur, log_rate, situation.now_s, cloudy)
+        assert self._situation is not None
+        self.belief = priors.wide(self._situation, self.expected, scan, self.is_listening)
         self._looks = Looks(self.belief)
         return self.belief
 
     def _seed_fine(self, centre_arcsec: complex, sigma_arcsec: float, log_rate: Spread | None) -> None:
-        """Only for a station that counts echoes. Without `log_rate` none have been found yet."""
+        """Only a station that counts echoes needs a grid for it."""
         situation, self.belief, self._looks = self._situation, None, None
         assert situation is not None
-        self.peak = Peak(centre_arcsec / self._along, min(sigma_arcsec, situation.beam_arcsec), float(bool(log_rate)))
+        self.peak = Peak(
+            centre_arcsec / self._trail.along, min(sigma_arcsec, situation.beam_arcsec), float(bool(log_rate))
+        )
         if not log_rate:
             self.claim.withdraw()
-        if not self.is_listening:
-            return
-        beam, astray = situation.beam_arcsec, 0.02 if log_rate else 0.1 if sigma_arcsec < math.inf else 0.4
-        blur = round_blur((1 - astray, min(sigma_arcsec, 0.5 * beam)), (astray, 1.8 * beam))
-        blur = Blur(blur.shares, blur.centres_arcsec + self.peak.place_arcsec, *blur[2:])
-        grid = Grid(0.33 * beam, 37, 37, 0.2 if log_rate else 0.45, 0.15 if log_rate else 0.25)
-        log_rate = log_rate and Spread(log_rate.mean, max(log_rate.sigma, 0.3))
-        self.belief = Belief(grid, blur, log_rate or self.expected.log_rate(situation.look), situation.now_s)
+        if self.is_listening:
+            self.belief = priors.fine(situation, self.expected, self.peak.place_arcsec, sigma_arcsec, log_rate)
