@@ -13,6 +13,7 @@ from skyfield.framelib import true_equator_and_equinox_of_date
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.orbits.catalogue import Catalogue
 from slr_tracker.guidance.orbits.earth import is_sunlit
+from slr_tracker.guidance.orbits.prediction import summarise
 from slr_tracker.messages import DAY_NS, parse_time
 from slr_tracker.session.orbit_files import OrbitFiles, predictions_in, ut1_minus_utc_s
 from slr_tracker.simulation.closed_loop import START_NS
@@ -230,6 +231,7 @@ ODD_SET = """ODD
 def test_one_odd_set_costs_only_its_own_object(text):
     sets = predictions_in(text.encode(), "a")
     assert choose(sets, "TEST SAT", EPOCH_NS, 7).name == "TEST SAT"
+    assert summarise(sets)["targets"] == ["TEST SAT"] and summarise(sets)["unusable"][0].startswith("ODD is damaged")
     with pytest.raises(Refusal, match="ODD is damaged"):
         choose(sets, "53577", EPOCH_NS, 7)
 

@@ -28,8 +28,6 @@ class Elements(Prediction):
     anomaly_rad: float
     motion_rad_min: float
     node_rad: float
-    fault: str | None = None
-    """A damaged set is kept, so that asking for its target names the damage."""
 
     def check(self, utc_ns: int, max_age_days: float) -> None:
         if self.fault:

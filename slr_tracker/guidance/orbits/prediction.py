@@ -22,6 +22,8 @@ class Prediction:
     last_ns: int
     issue: int = 0
     """Grows with each update of a table."""
+    fault: str | None = None
+    """A damaged set is kept, so that asking for its target names the damage."""
 
     @property
     def key(self) -> str:
@@ -58,11 +60,11 @@ class Prediction:
 
 
 def summarise(predictions: Sequence[Prediction]) -> dict[str, Any]:
-    """The targets, and the first and last position or epoch."""
-    names = {prediction.key: prediction.name for prediction in predictions}
+    """The targets, the first and last position or epoch, and the first sets that cannot be used."""
+    damaged = [f"{each.name} {each.fault}" for each in predictions if each.fault][:20]
     predictions = [prediction for prediction in predictions if prediction.first_ns]
-    return {
-        "targets": list(names.values()),
+    return ({"unusable": damaged} if damaged else {}) | {
+        "targets": list({prediction.key: prediction.name for prediction in predictions}.values()),
         "start": iso_time(min(prediction.first_ns for prediction in predictions)) if predictions else None,
         "end": iso_time(max(prediction.last_ns for prediction in predictions)) if predictions else None,
     }
