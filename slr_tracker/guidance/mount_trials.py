@@ -89,7 +89,7 @@ def _fine_timings(best: Trial, share: float) -> list[Trial]:
         share * (delay_s + lag_s + 0.02),
         [(sign * i, sign * j) for i, j in ((1, 0), (0, 1), (1, -1)) for sign in (1, -1)],
     )
-    return [best.but(0, delay_s=max(delay_s + i * step_s, 0), lag_s=max(lag_s + j * step_s, 1e-3)) for i, j in ways]
+    return [best.but(0, delay_s=max(delay_s + i * step_s, 0.0), lag_s=max(lag_s + j * step_s, 1e-3)) for i, j in ways]
 
 
 def nearby(

@@ -21,6 +21,7 @@ from slr_tracker.detection.shipped import shipped_file
 from slr_tracker.simulation.loopback import free_port
 from slr_tracker.sources.header import encode_frame
 from tests.running import Rig, cli, in_namespace, need, wait_for
+from tests.support import cpf_text
 
 ARMED, ERROR_ARCSEC = {"start_armed": True}, 10 - 6j
 
@@ -190,6 +191,8 @@ def test_a_full_and_a_read_only_disk(tmp_path):
             assert re.search("full|space", wait_for(lambda: rig.status()["recording"]["problem"], 60))
             subprocess.run(["dd", "if=/dev/zero", f"of={disk}/filler"], capture_output=True)
             assert "full" in wait_for(lambda: rig.status()["history_problem"])
+            refusal = rig.call("POST", "/predictions", cpf_text("lageos1", 8820, 5.9e6).encode())[1]["detail"]
+            assert "cannot be saved" in refusal and not list(disk.glob("predictions/*"))
         (disk / "filler").unlink()
         wait_for(lambda: not rig.status()["history_problem"])
         assert "recording has stopped" in json.dumps(rig.call("GET", "/events")[1])
