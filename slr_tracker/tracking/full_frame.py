@@ -224,6 +224,8 @@ class FullFrameDetector:
         clear = (tracks["seen_s"] == self.time_s) & (tracks["snr"] > 7) & (tracks["frames"] > 1)
         # The brightest may be saturated.
         stars = clear & (tracks["explanations"].argmax(axis=1) == Explanation.STAR) & (tracks["snr"] < 300)
+        # Where stars leap across the frame, two different ones often pass for one.
+        stars &= (tracks["frames"] > 2) | (np.abs(tracks["trail_px"]) < 8 * USUAL_WIDTH_PX)
         if stars.any() and not self._star_width_px:
             self._widths_px.clear()
         index = np.flatnonzero(
