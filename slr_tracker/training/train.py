@@ -7,6 +7,8 @@ and under `torchrun` on several processes.
 import math
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,17 @@ from slr_tracker.training.recipe import Recipe, load_recipe
 _STEPS_PER_SAVE = 250
 
 
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """They slow training on a CPU. The flag changes all of this thread's arithmetic, so the caller gets it back."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_flushing_denormals()
 def train(recipe: Recipe, folder: Path, start_from: Path | None = None, dataset: Dataset | None = None) -> Path:
     """Train, or go on with the run in `folder`. Returns the checkpoint that validated best."""
     start = load_checkpoint(start_from) if start_from else None
@@ -34,7 +47,6 @@ def train(recipe: Recipe, folder: Path, start_from: Path | None = None, dataset:
     dataset, (rank, processes, device) = dataset or gather(recipe, start.runner() if start else None), _join()
     steps = recipe.epochs * math.ceil(dataset.pictures / (recipe.batch * processes)) or recipe.steps
     torch.manual_seed(recipe.seed)
-    torch.set_flush_denormal(True)
     network = recipe.build(len(dataset.classes))
     if start:
         try:

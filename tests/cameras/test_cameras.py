@@ -184,7 +184,7 @@ def test_an_rtsp_stream_comes_back_and_keeps_its_password(tmp_path, caplog):
             assert "hunter2" not in wait_for(lambda: source.last_problem) + caplog.text
             source.take()
             with rtsp_camera(tmp_path, port):
-                assert np.abs(frame_with(source, bool).pixels - np.arange(64) * 3).max() < 6
+                assert np.abs(frame_with(source, bool).pixels - (16 + np.arange(64) * 3 * 219 / 255)).max() < 6
 
 
 def test_another_package_adds_a_camera(tmp_path, monkeypatch):

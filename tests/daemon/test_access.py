@@ -110,7 +110,8 @@ def test_off_loopback_with_tls_and_curve_and_no_connection_of_its_own(tmp_path):
     sections["api"] |= {"host": "0.0.0.0", "port": 8000, "tls_certificate": "tls.crt", "tls_key": "tls.key"}
     sections["curve"]["station_key"] = "keys/allowed/mount.key"
     ours = {"secret_key": str(keys / "mount.key_secret"), "daemon_key": str(keys / "daemon.key")}
-    (tmp_path / "a.cpf").write_text(cpf_text("lageos1", 8820, 5.9e6, time.time_ns(), aside_deg=20))
+    # At the mount's elevation of 60 degrees, or the orbit would not be believed.
+    (tmp_path / "a.cpf").write_text(cpf_text("lageos1", 8820, 5.9e6, time.time_ns(), aside_deg=15))
     sections |= {"site": SITE, "orbits": {"path": "a.cpf", "target": "lageos1"}, "recording": {"when": "always"}}
     with Pwi4() as mount:
         sections |= {
@@ -124,7 +125,9 @@ def test_off_loopback_with_tls_and_curve_and_no_connection_of_its_own(tmp_path):
             Corrections(rig.address, **ours) as allowed,
             Corrections(rig.address, None, tmp_path / "other/mount.key_secret", keys / "daemon.key") as stranger,
         ):
-            wait_for(lambda: (m := allowed.receive(1)) and m["along_track"] and m["valid"] and mount.orders, 90)
+            mount.moved = lambda totals: rig.orders.append(complex(totals["axis0"] / 2, totals["axis1"]))
+            wait_for(lambda: mount.orders > 20, 90)
+            wait_for(lambda: (m := allowed.receive(1)) and m["along_track"] and m["valid"])
             assert stranger.receive(0.5) is None and rig.messages == []
             client = Client(load_settings(rig.config).api)
             assert client.call("GET", "/api/v1/status")["prediction"]["name"] == "lageos1"

@@ -64,6 +64,7 @@ def test_sixteen_tiles_are_learnt_by_heart(tmp_path, rng, network):
     learnt = load_checkpoint(
         train(Recipe(network, steps=200, batch=16, learning_rate=6e-3, validations=1), tmp_path, dataset=dataset)
     )
+    assert sys.float_info.min / 2 > 0, "training has left the caller's arithmetic changed"
     outputs = Decoded(learnt.network(), False)(torch.from_numpy(pictures)).detach().numpy()
     boxes = np.array([merge(decode(output, 0.01), 0.5)[0] for output in outputs])
     assert score_tiles(tiles, lambda _: outputs).map50 >= 0.95
