@@ -110,16 +110,17 @@ def test_off_loopback_with_tls_and_curve_and_no_connection_of_its_own(tmp_path):
     sections["api"] |= {"host": "0.0.0.0", "port": 8000, "tls_certificate": "tls.crt", "tls_key": "tls.key"}
     sections["curve"]["station_key"] = "keys/allowed/mount.key"
     ours = {"secret_key": str(keys / "mount.key_secret"), "daemon_key": str(keys / "daemon.key")}
-    # At the mount's elevation of 60 degrees, or the orbit would not be believed.
     (tmp_path / "a.cpf").write_text(cpf_text("lageos1", 8820, 5.9e6, time.time_ns(), aside_deg=15))
     sections |= {"site": SITE, "orbits": {"path": "a.cpf", "target": "lageos1"}, "recording": {"when": "always"}}
     with Pwi4() as mount:
         sections |= {
             "bridge": {"kind": "pwi4", "url": mount.url} | ours,
             "station": {"address": "tcp://127.0.0.1:5557"},
+            # The rig's stars do not drift as this orbit says, so its lead would be refused.
+            "guidance": {"start_armed": True, "point_ahead": False},
         }
         with (
-            closing(Rig(tmp_path, to_folder=True, guidance={"start_armed": True}, **sections)) as rig,
+            closing(Rig(tmp_path, to_folder=True, **sections)) as rig,
             running(*COMMAND, "serve", "--config", rig.config),
             running(*COMMAND, "bridge", "--config", rig.config),
             Corrections(rig.address, **ours) as allowed,
