@@ -22,6 +22,9 @@ from slr_tracker.simulation.station import SimulatedStation, plain_scene
 from slr_tracker.wire.values import named_pair
 from tests.support import AIM_PX, OPTICS, SCALE
 
+OWN_GROUP = {"creationflags": subprocess.CREATE_NO_WINDOW} if os.name == "nt" else {"start_new_session": True}
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
 
 def cli(*arguments, status=0):
     done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300)
@@ -85,15 +88,40 @@ def in_namespace(test):
 
 @contextmanager
 def running(*command, **options):
-    process = subprocess.Popen(
-        list(map(str, command)), start_new_session=True, **{"stderr": subprocess.DEVNULL} | options
-    )
+    process = psutil.Popen(list(map(str, command)), **OWN_GROUP | {"stderr": subprocess.DEVNULL} | options)
     try:
         yield process
     finally:
-        with suppress(ProcessLookupError):
+        kill_group(process)
+
+
+def kill_group(process):
+    with suppress(ProcessLookupError, psutil.NoSuchProcess):
+        if os.name == "nt":
+            for each in [process, *process.children(recursive=True)]:
+                each.kill()
+        else:
             os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    process.wait()
+
+
+_PRESS = """
+import ctypes, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN), signal.signal(signal.SIGBREAK, signal.SIG_IGN)
+windows = ctypes.windll.kernel32
+windows.FreeConsole()
+assert windows.AttachConsole(int(sys.argv[1])) and windows.GenerateConsoleCtrlEvent(int(sys.argv[2]), 0)
+"""
+
+
+def press(process, key="C"):
+    """Ctrl+C, which is also how Windows' service wrappers stop a program, or Ctrl+Break; SIGTERM stands for that."""
+    if os.name == "nt":
+        if subprocess.run([sys.executable, "-c", _PRESS, str(process.pid), str(int(key != "C"))]).returncode:
+            assert key != "C"
+            pytest.skip("Wine cannot send Ctrl+Break")
+    else:
+        os.killpg(process.pid, signal.SIGINT if key == "C" else signal.SIGTERM)
 
 
 class Rig(LoopbackStation):
@@ -131,7 +159,7 @@ class Rig(LoopbackStation):
     def start(self, prefix=(), **environment):
         command = [*prefix, *COMMAND, "serve", "--config", self.config]
         with (self.folder / "log").open("a") as log:
-            self.serve(lambda: time.sleep(0.02), command, log, env=os.environ | environment, start_new_session=True)
+            self.serve(lambda: time.sleep(0.02), command, log, env=os.environ | environment, **OWN_GROUP)
         wait_for(lambda: self.call("GET", "/health")[0] == 200)
         return self
 
@@ -159,9 +187,7 @@ class Rig(LoopbackStation):
         return next(child for child in self.children() if "spawn_main" in " ".join(child.cmdline()))
 
     def kill(self):
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
+        kill_group(self.process)
 
     def close(self):
         self._stopping.set()

@@ -36,6 +36,9 @@ class AlpacaCamera(Camera):
             camera.Connected = True
         except OSError:
             raise ConnectionError("no Alpaca server answers") from None
+        # An exposure that an earlier client left running would have ours refused until its end.
+        with suppress(*_ABSENT):
+            camera.AbortExposure()
         self.exposure_s, self.exposure_range_s = USUAL_EXPOSURE_S, (camera.ExposureMin, camera.ExposureMax)
         self.full_scale_adu, self._bayer = camera.MaxADU, False
         with suppress(*_ABSENT):

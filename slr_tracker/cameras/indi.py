@@ -10,6 +10,8 @@ from slr_tracker.sources.fits import decode_fits
 from slr_tracker.sources.picture import LARGEST_PICTURE_PX, Picture
 
 _EXPOSURE = "CCD_EXPOSURE", "CCD_EXPOSURE_VALUE"
+_SWITCHES = {"CCD_FRAME_TYPE": "FRAME_LIGHT", "CCD_TRANSFER_FORMAT": "FORMAT_FITS", "CCD_FAST_TOGGLE": "INDI_DISABLED"}
+"""The driver keeps what its last client chose, such as darks with the shutter closed."""
 
 
 class IndiCamera(Camera):
@@ -24,6 +26,9 @@ class IndiCamera(Camera):
                 self.gain, self.gain_range = device.number(*self._gain), device.limits(*self._gain)
             if device.has("UPLOAD_MODE") and device.vector("UPLOAD_MODE").get("UPLOAD_LOCAL") == "On":
                 device.send("UPLOAD_MODE", UPLOAD_BOTH="On", UPLOAD_LOCAL="Off")
+            for vector, wanted in _SWITCHES.items():
+                if device.has(vector) and device.vector(vector).get(wanted) == "Off":
+                    device.send(vector, **dict.fromkeys(device.vector(vector), "Off") | {wanted: "On"})
             device.receive_images()
         except BaseException:
             device.close()

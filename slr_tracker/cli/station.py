@@ -76,10 +76,11 @@ def bridge(config: Config) -> None:
 
     from slr_tracker.config.file import load_settings
     from slr_tracker.daemon.link import log_to_stderr
+    from slr_tracker.daemon.signals import on_stop
     from slr_tracker.mounts.bridge import run_bridge
 
     log_to_stderr()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    on_stop(signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         run_bridge(load_settings(config))
 

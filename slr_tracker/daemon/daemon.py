@@ -13,6 +13,7 @@ from slr_tracker.config.access import api_url, read_token
 from slr_tracker.config.file import load_settings
 from slr_tracker.config.settings import ApiSettings
 from slr_tracker.daemon.link import LoopDown, LoopLink
+from slr_tracker.daemon.signals import on_stop
 from slr_tracker.daemon.state_file import StateFile
 from slr_tracker.daemon.systemd import notify
 from slr_tracker.errors import Refusal
@@ -27,11 +28,11 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def running_daemon(config_path: Path, weather: "Weather | None" = None) -> Iterator[tuple["Service", threading.Event]]:
-    """Entered once the loop is warm and the API is open. SIGTERM leaves it as Ctrl-C does, cleanly.
+    """Entered once the loop is warm and the API is open. Any signal to stop leaves it as Ctrl-C does, cleanly.
 
     The event is set if the loop is dead for good. `weather` is the demo's, for the console to change.
     """
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    on_stop(signal.default_int_handler)
     settings, stopping, dead = load_settings(config_path), threading.Event(), threading.Event()
     token = read_token(settings.api)
     orbit_places(settings)
@@ -70,8 +71,7 @@ def running_daemon(config_path: Path, weather: "Weather | None" = None) -> Itera
         try:
             yield service, dead
         finally:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.SIG_IGN)
+            on_stop(signal.SIG_IGN)
             notify("STOPPING=1")
             server.should_exit = True
             stopping.set()

@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import secrets
+import signal
 import threading
 import time
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ import zmq
 
 from slr_tracker.config.settings import Settings
 from slr_tracker.daemon.line import Line, Reply, Request
+from slr_tracker.daemon.signals import on_stop
 from slr_tracker.errors import Refusal
 from slr_tracker.session.saved_state import SavedState
 
@@ -100,6 +102,8 @@ def log_to_stderr() -> None:
 
 
 def _enter(*arguments: Any) -> None:
+    # Ctrl-C reaches the whole process group; the other process will ask this one to stop.
+    on_stop(signal.SIG_IGN)
     from slr_tracker.daemon.loop import run_loop
 
     log_to_stderr()

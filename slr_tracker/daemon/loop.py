@@ -5,7 +5,6 @@ import json
 import logging
 import multiprocessing
 import secrets
-import signal
 import sys
 import time
 from contextlib import ExitStack, closing
@@ -213,9 +212,6 @@ class Loop:
 
 
 def run_loop(secret: bytes, control_at: str, telemetry_at: str, settings: Settings, saved: SavedState) -> None:
-    # Ctrl-C reaches the whole process group; the other process will ask this one to stop.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # A camera's thread must not keep the interpreter from the loop for the usual 5 ms.
     sys.setswitchinterval(0.0005)
     with ExitStack() as resources:

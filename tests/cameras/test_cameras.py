@@ -9,6 +9,7 @@ import time
 from contextlib import closing, contextmanager, suppress
 from itertools import count
 
+import alpaca.camera
 import av
 import numpy as np
 import pytest
@@ -61,8 +62,10 @@ def test_an_indi_camera_through_the_daemon_with_its_server_killed_and_restarted(
     with closing(Rig(tmp_path, source={"kind": "indi"}, camera={"exposure_s": 0.05})) as rig:
         with indi_server(tmp_path, "indi_simulator_ccd", "indi_simulator_telescope"):
             indi_set("CCD Simulator.CONNECTION.CONNECT=On", *(f"CCD Simulator.CCD_{change}" for change in serve_ours))
+            indi_set("CCD Simulator.CCD_FRAME_TYPE.FRAME_DARK=On", "CCD Simulator.CCD_TRANSFER_FORMAT.FORMAT_NATIVE=On")
             with source_of(kind="indi", camera={"exposure_s": 0.05}) as source:
                 frame = frame_with(source, lambda frame: frame.pixels.shape == pixels.shape)
+                assert "=On" in subprocess.getoutput("indi_getprop 'CCD Simulator.CCD_FRAME_TYPE.FRAME_LIGHT'")
                 assert (frame.pixels == pixels).all() and abs(frame.stamp_ns - frame.arrived_ns) < 3e9
                 indi_set("CCD Simulator.CCD_COMPRESSION.INDI_ENABLED=On")
                 assert all((frame_with(source, bool).pixels == pixels).all() for _ in range(3))
@@ -109,6 +112,47 @@ def test_a_gige_camera_is_controlled_stalls_and_loses_packets():
     with fake_gige("-r", "10"), source_of(kind="genicam", device="127.0.0.1") as source:
         assert all(is_whole_pattern(frame_with(source, bool).pixels) for _ in range(5))
         assert wait_for(lambda: source.bad) and "packet" in source.last_problem
+
+
+@in_namespace
+def test_a_gige_cameras_own_automatic_exposure_is_turned_off(tmp_path):
+    need("arv-tool-0.8")
+    with fake_gige():
+        described = wait_for(
+            lambda: subprocess.getoutput("arv-tool-0.8 -a 127.0.0.1 genicam").partition("<RegisterDescription")[2]
+        )
+    entries = "".join(
+        f'<EnumEntry Name="{n}"><Value>{v}</Value></EnumEntry>' for v, n in enumerate(["Off", "Continuous"])
+    )
+    automatic = f'<Enumeration Name="ExposureAuto">{entries}<Value>1</Value></Enumeration></RegisterDescription>'
+    (tmp_path / "a.xml").write_text("<RegisterDescription" + described.replace("</RegisterDescription>", automatic))
+    with fake_gige("-g", tmp_path / "a.xml"), source_of(kind="genicam", device="127.0.0.1") as source:
+        frame_with(source, bool)
+        assert source._camera._camera.get_string("ExposureAuto") == "Off"
+
+
+_ALPACA_SIMULATOR = """
+import sys, cabaret, numpy, uvicorn
+# It would fetch its stars from the internet.
+cabaret.Observatory.generate_image = lambda *_, **__: numpy.load(sys.argv[1])
+uvicorn.run("alpaca_simulators.main:app", port=11111)
+"""
+
+
+@in_namespace
+def test_an_alpaca_simulator_that_was_left_exposing(tmp_path):
+    np.save(tmp_path / "sky.npy", PIXELS)
+    with running(
+        sys.executable, "-c", _ALPACA_SIMULATOR, tmp_path / "sky.npy", env=os.environ | {"HOME": str(tmp_path)}
+    ):
+        wait_for(lambda: listens(11111), 60)
+        earlier = alpaca.camera.Camera("127.0.0.1:11111", 0)
+        earlier.rqs.trust_env, earlier.Connected = False, True
+        earlier.NumY, earlier.NumX = PIXELS.shape
+        earlier.StartExposure(3000, True)
+        with source_of({"exposure_s": 0.05}, kind="alpaca") as source:
+            frame = frame_with(source, bool)
+            assert (frame.pixels == PIXELS).all() and frame.exposure_s == 0.05
 
 
 def test_an_alpaca_camera_in_both_encodings_and_when_it_hangs():

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import socket
 import subprocess
 import sys
@@ -20,7 +19,7 @@ from slr_tracker.config.file import load_settings
 from slr_tracker.detection.shipped import shipped_file
 from slr_tracker.simulation.loopback import free_port
 from slr_tracker.sources.header import encode_frame
-from tests.running import Rig, cli, in_namespace, need, wait_for
+from tests.running import Rig, cli, in_namespace, linux_only, need, wait_for
 from tests.support import cpf_text
 
 ARMED, ERROR_ARCSEC = {"start_armed": True}, 10 - 6j
@@ -107,12 +106,12 @@ def test_a_stalled_subscriber_holds_nothing_up(rig):
         assert set(np.diff([message["seq"] for message in rig.messages[seen:]])) == {1}
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+@pytest.mark.parametrize("stop", [psutil.Process.kill, psutil.Process.suspend], ids=["killed", "frozen"])
 def test_a_dead_loop_comes_back_disarmed_and_a_late_order_is_not_obeyed(rig, stop):
     with never_wrong(rig):
         time.sleep(0.3)
         loop, run = rig.loop(), rig.messages[-1]["run"]
-        loop.send_signal(stop)
+        stop(loop)
         assert rig.call("GET", "/health")[0] == rig.call("POST", "/guidance/arm")[0] == 503
         wait_for(lambda: rig.messages[-1]["run"] != run, 60)
         back = rig.next_message(state="locked")
@@ -222,6 +221,7 @@ def test_a_kill_while_settings_are_being_saved_leaves_a_whole_file(tmp_path):
         assert rig.start().call("PATCH", "/config", body)[0] == 200 and load_settings(rig.config).mount.lag_s == 0.2
 
 
+@linux_only
 def test_systemd_hears_of_readiness_and_of_the_loop_and_sigterm_leaves_nothing(tmp_path):
     name = f"slr-tracker-test-{os.getpid()}-{free_port()}"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, closing(Rig(tmp_path)) as rig:
@@ -234,6 +234,12 @@ def test_systemd_hears_of_readiness_and_of_the_loop_and_sigterm_leaves_nothing(t
         assert rig.process.wait(10) == 0
         wait_for(lambda: rig.messages[-1]["reason"] == "stopping")
         wait_for(lambda: all(not child.is_running() or child.status() == psutil.STATUS_ZOMBIE for child in children))
+
+
+def test_the_units_wait_for_the_network_and_its_shares():
+    for unit in (Path(__file__).parents[2] / "deploy").glob("*.service"):
+        for key in ("Wants", "After"):
+            assert "network-online.target" in re.search(f"^{key}=(.*)", unit.read_text(), re.MULTILINE)[1].split()
 
 
 def test_the_units_pass_systemd_analyze(tmp_path):

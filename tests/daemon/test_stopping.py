@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -65,14 +64,14 @@ def test_a_stop_gets_past_idle_connections(rig, said):
 
 def test_nothing_is_valid_three_seconds_after_the_api_froze(rig):
     guiding(rig)
-    rig.process.send_signal(signal.SIGSTOP)
+    rig.process.suspend()
     try:
         frozen_ns = time.time_ns()
         rig.next_message(reason="no-api")
         time.sleep(1)
         assert max(parse_time(m["sent"]) for m in rig.messages if m["valid"]) < frozen_ns + 3 * 10**9
     finally:
-        rig.process.send_signal(signal.SIGCONT)
+        rig.process.resume()
     rig.next_message(valid=True)
 
 

@@ -28,7 +28,7 @@ from slr_tracker.training.networks.head import Decoded
 from slr_tracker.training.picture_tiles import PictureTiles
 from slr_tracker.training.recipe import Recipe, load_recipe
 from slr_tracker.training.train import train
-from tests.running import cli
+from tests.running import cli, running
 from tests.support import spot
 
 MODELS = Path(__file__).parents[2] / "models"
@@ -100,10 +100,9 @@ def test_simulated_labels_sit_on_their_spots():
 def test_a_killed_run_goes_on_to_the_same_weights(tmp_path, data):
     recipe = ["irstd", f"data={data}", "steps=24", "batch=4", "tile_px=32", "validations=4"]
     subprocess.run([sys.executable, *TRAIN, tmp_path / "whole", *recipe], check=True)
-    with subprocess.Popen([sys.executable, *TRAIN, tmp_path / "killed", *recipe], start_new_session=True) as run:
+    with running(sys.executable, *TRAIN, tmp_path / "killed", *recipe) as run:
         while not (tmp_path / "killed/last.pt").exists() and run.poll() is None:
             time.sleep(0.005)
-        os.killpg(run.pid, 9)
     assert load_checkpoint(tmp_path / "killed/last.pt").progress["rows"][-1]["step"] < 24
     subprocess.run([sys.executable, *TRAIN, tmp_path / "killed", *recipe], check=True)
     whole, resumed = (load_checkpoint(tmp_path / name / "last.pt").weights for name in ("whole", "killed"))
