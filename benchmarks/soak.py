@@ -1,87 +1,95 @@
-"""The daemon in closed loop for a long time, with passes, cloud, recording and API load. Do its needs grow?"""
+"""The real daemon for a long time, by night and by day, with all that asks it for work. Does it grow, or lie?"""
 
 import argparse
-import math
+import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 import numpy as np
+import psutil
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
-from slr_tracker.cli.bench.rig import Rig
-from slr_tracker.cli.bench.table import spread_ms, table
+from slr_tracker.cli.bench.table import table
+from slr_tracker.simulation.mount import random_disturbance
+from tests.daemon.test_stopping import catalogue, upload
+from tests.running import Rig
+from tests.support import SITE
 
-_PATHS = ("/health", "/metrics", *(f"/{path}" for path in ("status", "detections/latest", "passes", "passes/1")))
+_PATHS = ("/health", "/metrics", "/status", "/detections/latest", "/passes", "/passes/1", "/pointing")
+_PASS_S, _BEAM_RADIUS_ARCSEC = 120, 10
 
 
-def pester(rig: Rig, stop: threading.Event) -> None:
-    """Ten calls a second, and a console that is opened anew every few seconds."""
+class JudgedRig(Rig):
+    """A message that rests on the camera or on echoes says that the beam is on the satellite."""
+
+    def __init__(self, folder: Path) -> None:
+        self.counts: Counter[str] = Counter()
+        guidance = {"start_armed": True, "autonomous": True, "point_ahead": False}
+        super().__init__(
+            folder, reporting=True, site=SITE, guidance=guidance, recording={"when": "lost-lock", "budget_gb": 0.2}
+        )
+
+    def hear(self, message: dict) -> None:
+        super().hear(message)
+        self.messages.clear()
+        self.counts[message["guided_by"] or "not valid"] += 1
+        miss_arcsec = abs(self.station.error_arcsec(time.time() - self.began_s))
+        if message["guided_by"] in ("camera", "echoes") and miss_arcsec > _BEAM_RADIUS_ARCSEC:
+            self.counts["wrong"] += 1
+            print(f"wrong by {miss_arcsec:.1f} arcseconds:", message, flush=True)
+
+    def fly(self, number: int, rng: np.random.Generator) -> None:
+        """One pass: at night, with half a minute of cloud, or by day."""
+        self.says = {"tracking": False}
+        time.sleep(1)
+        self.filming = number % 2 == 0
+        self.station.disturbance = random_disturbance(rng, 20, 0.5 if self.filming else 0.1)
+        upload(self, catalogue(3000))
+        self.says = {"tracking": True, "target_id": f"satellite {number}"}
+        for self.clear_share, share in ((1, 0.5), (0.4, 0.125), (0, 0.125), (1, 0.25)):
+            time.sleep(share * (_PASS_S - 2))
+
+
+def watch(rig: Rig, stop: threading.Event) -> None:
+    """Five consoles that are opened anew every few seconds, and ten calls a second."""
     while not stop.is_set():
-        with (
-            suppress(OSError, WebSocketException),
-            connect(f"ws://127.0.0.1:{rig.port}/api/v1/view", proxy=None, max_size=None) as view,
-        ):
+        with suppress(OSError, WebSocketException), ExitStack() as resources:
+            url = f"ws://127.0.0.1:{rig.port}/api/v1/view"
+            views = [resources.enter_context(connect(url, proxy=None, max_size=None)) for _ in range(5)]
             for path in _PATHS * 8:
                 rig.call("GET", path)
-                view.send("next")
-                view.recv()
+                for view in views:
+                    view.send("next")
+                for view in views:
+                    view.recv()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=60)
-    parser.add_argument("--size", type=int, default=640)
-    parser.add_argument("--rate", type=float, default=50)
-    parser.add_argument("--plain", action="store_true", help="no recording, console or API load")
-    parser.add_argument("--clear", action="store_true", help="one pass without cloud")
+    parser.add_argument("--seed", type=int, default=1)
     arguments, rows, stop = parser.parse_args(), [], threading.Event()
-    recording = {"when": "on-demand" if arguments.plain else "lost-lock", "budget_gb": 2}
-    with Rig(arguments.size, recording=recording) as rig:
-        if not arguments.plain:
-            threading.Thread(target=pester, args=(rig, stop), daemon=True).start()
-        per_row = max(min(arguments.minutes, 10), 1)
-        for first in range(0, arguments.minutes, per_row):
-            latencies_s, errors_px, sizes_mb, files, frames, answered, worked_s = [], [], [], [], 0, 0, rig.worked_s()
-            for minute in range(first, first + per_row):
-                if minute % 5 == 0 and not arguments.clear:
-                    rig.call("POST", "/pass", {"target_id": f"satellite {minute}"})
-                cloud = minute % 2 and not arguments.clear
-                for rig.clear_share, duration_s in (
-                    (1, 25),
-                    (0.4 if cloud else 1, 10),
-                    (0 if cloud else 1, 10),
-                    (1, 15),
-                ):
-                    filmed = rig.film(arguments.rate, duration_s)
-                    latencies_s += filmed.latencies_s.get("locked", [])
-                    errors_px += filmed.errors_px[len(filmed.errors_px) // 2 :] if rig.clear_share == 1 else []
-                    frames, answered = frames + filmed.frames, answered + filmed.answered
-                    sizes_mb.append(rig.memory_mb())
-                    files.append(sum(process.num_fds() for process in rig.processes()))
-            work_ms = 1000 * (rig.worked_s() - worked_s) / answered
-            rms_px = math.sqrt(np.mean(np.square(errors_px)))
+    rng, kinds = np.random.default_rng(arguments.seed), ("camera", "echoes", "model", "search", "not valid", "wrong")
+    with tempfile.TemporaryDirectory() as folder, closing(JudgedRig(Path(folder))) as rig:
+        rig.ranging.echoes_s = lambda time_s: 200 * rig.clear_share**2
+        threading.Thread(target=watch, args=(rig.start(), stop), daemon=True).start()
+        for minute in range(10, arguments.minutes + 1, 10):
+            rig.counts.clear()
+            for number in range((minute - 10) * 60 // _PASS_S, minute * 60 // _PASS_S):
+                rig.fly(number, rng)
+            processes: list[psutil.Process] = [rig.process, *rig.children()]
+            size_mb = round(sum(process.memory_info().rss for process in processes) / 1e6)
             rows.append(
-                (
-                    first + per_row,
-                    max(sizes_mb),
-                    max(files),
-                    spread_ms(latencies_s),
-                    work_ms,
-                    f"{answered / frames:.1%}",
-                    rms_px,
-                )
+                (minute, size_mb, sum(each.num_fds() for each in processes), *map(rig.counts.__getitem__, kinds))
             )
-            print(time.strftime("%X"), *rows[-1], flush=True)
+            print(*rows[-1], flush=True)
         stop.set()
-        print(rig.call("GET", "/status")[1])
-    print(
-        table(
-            ("Minute", "Most MB", "Most open files", "Locked latency, ms", "CPU ms a frame", "Answered", "Error, px"),
-            rows,
-        )
-    )
+        print("restarts of the loop:", rig.status()["loop_restarts"], "; tracebacks:", rig.log.count("Traceback"))
+    print(table(("Minute", "MB", "Open files", *map(str.capitalize, kinds)), rows))
 
 
 if __name__ == "__main__":

@@ -116,16 +116,14 @@ def test_a_gige_camera_is_controlled_stalls_and_loses_packets():
 
 @in_namespace
 def test_a_gige_cameras_own_automatic_exposure_is_turned_off(tmp_path):
-    need("arv-tool-0.8")
-    with fake_gige():
-        described = wait_for(
-            lambda: subprocess.getoutput("arv-tool-0.8 -a 127.0.0.1 genicam").partition("<RegisterDescription")[2]
-        )
+    with fake_gige(), source_of(kind="genicam", device="127.0.0.1") as source:
+        frame_with(source, bool)
+        described = source._camera._camera.get_device().get_genicam_xml()[0]
     entries = "".join(
         f'<EnumEntry Name="{n}"><Value>{v}</Value></EnumEntry>' for v, n in enumerate(["Off", "Continuous"])
     )
     automatic = f'<Enumeration Name="ExposureAuto">{entries}<Value>1</Value></Enumeration></RegisterDescription>'
-    (tmp_path / "a.xml").write_text("<RegisterDescription" + described.replace("</RegisterDescription>", automatic))
+    (tmp_path / "a.xml").write_text(described.replace("</RegisterDescription>", automatic))
     with fake_gige("-g", tmp_path / "a.xml"), source_of(kind="genicam", device="127.0.0.1") as source:
         frame_with(source, bool)
         assert source._camera._camera.get_string("ExposureAuto") == "Off"
