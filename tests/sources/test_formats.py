@@ -11,7 +11,7 @@ from astropy.io import fits
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import iso_time
 from slr_tracker.sources.files import frame_files, read_pictures
-from tests.running import cli
+from tests.running import cli, linux_only
 from tests.sources.test_frames import PIXELS, fits_bytes, read
 from tests.support import network, spot
 
@@ -120,8 +120,10 @@ def test_a_header_that_claims_too_much_is_refused_at_once(tmp_path):
         assert "limit of 128 megapixels" in cli("inspect", tmp_path / name, status=2).stderr
 
 
+@linux_only
 @pytest.mark.parametrize("name", ["a.fits", "a.ser"])
 def test_a_cube_larger_than_memory_streams(tmp_path, name):
+    """Windows would really write this file's terabyte."""
     header = ser_bytes(np.zeros((1, 500, 500), "u1"), count=4_000_000)[:178]
     if name == "a.fits":
         header = fits.PrimaryHDU(np.zeros((2, 500, 500), "u1")).header
