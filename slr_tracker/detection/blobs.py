@@ -8,11 +8,12 @@ import numpy as np
 
 from slr_tracker.detection.imaging.whiten import spread
 from slr_tracker.detection.kernel import kernel
-from slr_tracker.detection.spot import FOOTPRINT, NARROWEST_PX, glare
+from slr_tracker.detection.scan import above, touching
+from slr_tracker.detection.spot import FOOTPRINT, GLARE_WIDTHS, NARROWEST_PX, glare, glaring
 
 BLOB = np.dtype([*FOOTPRINT.descr, ("width_px", "f8")])
 FINEST_PX = 1.2
-_LARGEST_BINS, _LARGE_PX = 1500, 100_000
+_LARGEST_BINS = 1500
 LARGEST_EXCESS = 3.0
 # A Gaussian cut at half height, and weighted by what is left, has 0.217 of its variance.
 # Taking away the surroundings narrows it further.
@@ -29,24 +30,58 @@ class Octave(NamedTuple):
 
 
 def matched(image: np.ndarray, width_px: float, halved: np.ndarray | None = None) -> np.ndarray:
-    """The filtered picture, whose noise is 1 if the pixels are whitened and independent. `halved` saves time."""
-    bell = cv2.getGaussianKernel(2 * math.ceil(2.4 * width_px) + 1, width_px, cv2.CV_32F)
-    # Taking away the surroundings costs 3% of the signal, and removes what is left of the sky.
-    side_px = 2 * math.ceil(7 * width_px) + 1
-    scale = 1 / math.sqrt(float(np.vdot(bell, bell)) ** 2 - 1 / side_px**2)
+    """The filtered picture, whose noise is 1 if the pixels are whitened and independent. `halved` saves time.
+
+    The filter has seven taps, so wider spots than 1.5 px need a binned picture.
+    """
     if halved is None:
-        rest = cv2.blur(image, (side_px, side_px))
-    else:
-        rest = cv2.resize(cv2.blur(halved, (side_px // 2 | 1,) * 2) / 2, image.shape[::-1])
-    cv2.subtract(image, rest, rest)
-    return cv2.sepFilter2D(rest, -1, bell * np.float32(scale), bell, borderType=cv2.BORDER_CONSTANT)
+        halved = binned(image) if min(image.shape) > 1 else np.zeros((1, 1), np.float32)
+    # Taking away the surroundings costs 3% of the signal, and removes what is left of the sky.
+    side_bins = math.ceil(7 * width_px) | 1
+    return _filtered(image, cv2.blur(halved, (side_bins, side_bins)), width_px, 2 * side_bins)
 
 
+@kernel
+def _filtered(image: np.ndarray, around: np.ndarray, width_px: float, side_px: int) -> np.ndarray:
+    """One pass, with the last rows kept in the cache. Beyond the picture is sky."""
+    (height, width), bell = image.shape, np.exp(-0.5 * (np.arange(4) / width_px) ** 2)
+    energy, total = 2 * (bell * bell).sum() - 1, 2 * bell.sum() - 1
+    bell /= (energy**2 - total**4 / side_px**2) ** 0.25
+    b0, b1, b2, b3 = np.float32(bell[0]), np.float32(bell[1]), np.float32(bell[2]), np.float32(bell[3])
+    evidence, ring = np.empty_like(image), np.zeros((8, width), np.float32)
+    rest, level = np.zeros(width + 6, np.float32), np.zeros(width + 2, np.float32)
+    for y in range(height + 3):
+        new = ring[y % 8]
+        if y % 2 == 0 and y // 2 < len(around):
+            bins = around[y // 2]
+            for x in range(len(bins)):
+                level[2 * x] = level[2 * x + 1] = bins[x] * np.float32(0.5)
+            level[2 * len(bins) :] = level[2 * len(bins) - 1]
+        if y < height:
+            row = image[y]
+            for x in range(width):
+                rest[x + 3] = row[x] - level[x]
+            for x in range(width):
+                near, far = rest[x + 2] + rest[x + 4], rest[x + 1] + rest[x + 5]
+                new[x] = b0 * rest[x + 3] + b1 * near + b2 * far + b3 * (rest[x] + rest[x + 6])
+        else:
+            new[:] = 0
+        if y >= 3:
+            r1, r2, r3, out = ring[(y - 1) % 8], ring[(y - 2) % 8], ring[(y - 3) % 8], evidence[y - 3]
+            r4, r5, r6 = ring[(y - 4) % 8], ring[(y - 5) % 8], ring[(y - 6) % 8]
+            for x in range(width):
+                out[x] = b0 * r3[x] + b1 * (r2[x] + r4[x]) + b2 * (r1[x] + r5[x]) + b3 * (new[x] + r6[x])
+    return evidence
+
+
+@kernel
 def binned(image: np.ndarray) -> np.ndarray:
     """Two by two, and still whitened."""
-    rows, columns = image.shape[0] // 2, image.shape[1] // 2
-    halved = cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
-    halved *= 2
+    halved = np.empty((image.shape[0] // 2, image.shape[1] // 2), np.float32)
+    for y in range(len(halved)):
+        upper, lower, row = image[2 * y], image[2 * y + 1], halved[y]
+        for x in range(len(row)):
+            row[x] = (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1]) * np.float32(0.5)
     return halved
 
 
@@ -56,10 +91,10 @@ def filter_octaves(image: np.ndarray, count: int = 4) -> list[Octave]:
     while len(images) < count and min(images[-1].shape) >= 8:
         images.append(binned(images[-1]))
     for image, halved in zip(images, [*images[1:], None], strict=True):
-        evidence = matched(image, FINEST_PX, halved if image.size > _LARGE_PX else None)
-        step = max(round(math.sqrt(image.size / 4000)), 1)
-        # What the camera does not see is exactly 0. Only the bright side counts, since each star digs a moat.
-        sample = np.sort(evidence[::step, ::step][image[::step, ::step] != 0])
+        evidence = matched(image, FINEST_PX, halved)
+        sample = _seen_sample(evidence, image)
+        sample.sort()
+        # Only the bright side counts, since each star digs a moat.
         upper = sample[len(sample) * 7 // 10 : len(sample) * 9 // 10]
         # In a coarse picture of few pixels, one wide spot would pass for roughness.
         most = octaves[-1].roughness * (1.3 + len(sample) / 1000) if octaves else LARGEST_EXCESS
@@ -67,10 +102,22 @@ def filter_octaves(image: np.ndarray, count: int = 4) -> list[Octave]:
     return octaves
 
 
+@kernel
+def _seen_sample(values: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """What the camera does not see is exactly 0 in `image`."""
+    step, count = max(round(math.sqrt(image.size / 4000)), 1), 0
+    sample = np.empty((image.shape[0] // step + 1) * (image.shape[1] // step + 1), np.float32)
+    for y in range(0, image.shape[0], step):
+        for x in range(0, image.shape[1], step):
+            sample[count] = values[y, x]
+            count += image[y, x] != 0
+    return sample[:count]
+
+
 def excess_noise(image: np.ndarray, before: np.ndarray | None) -> float:
     """How much noisier a spot's signal is than independent pixels would make it, from two frames' third octaves."""
     earlier = before if before is not None and before.shape == image.shape else np.roll(image, 1, axis=1)
-    return min(max(spread((image - earlier)[image != 0]) / math.sqrt(2), 1.0), LARGEST_EXCESS)
+    return min(max(spread(_seen_sample(image - earlier, image)) / math.sqrt(2), 1.0), LARGEST_EXCESS)
 
 
 def find_blobs(octaves: list[Octave], least_snr: float, most: int, excess: float = 1.0) -> np.ndarray:
@@ -89,18 +136,18 @@ def find_blobs(octaves: list[Octave], least_snr: float, most: int, excess: float
 
 def find_peaks(image: np.ndarray, least: float) -> np.ndarray:
     """Flat indices of the local maxima above `least`, highest first. The outermost pixels do not count."""
-    index = _maxima(image, np.flatnonzero(image > np.float32(least)))
+    index = _maxima(image, above(image, least))
     return index[np.argsort(-image.take(index), kind="stable")]
 
 
 @kernel
 def _maxima(image: np.ndarray, index: np.ndarray) -> np.ndarray:
-    (height, width), flat, count = image.shape, image.ravel(), 0
+    width, flat, count = image.shape[1], image.ravel(), 0
     for place in index:
-        row, column = divmod(place, width)
-        highest = 0 < row < height - 1 and 0 < column < width - 1
-        for step in (1, width, width - 1, width + 1):
+        highest = width < place < len(flat) - width - 1 and flat[place - 1] < flat[place] >= flat[place + 1]
+        for step in (width, width - 1, width + 1):
             highest = highest and flat[place] > flat[place - step] and flat[place] >= flat[place + step]
+        highest = highest and 0 < place % width < width - 1
         index[count] = place
         count += highest
     return index[:count]
@@ -147,13 +194,11 @@ def _flood(evidence: np.ndarray, peaks: np.ndarray, octave: int, blobs: np.ndarr
 @kernel
 def _distinct(blobs: np.ndarray) -> np.ndarray:
     """Which blobs are more than a part of a brighter one, or the same one in another octave."""
-    kept, count = np.empty(len(blobs), np.int64), 0
-    distinct = np.ones(len(blobs), np.bool_)
+    distinct, squares, near = np.ones(len(blobs), np.bool_), glaring(blobs), np.empty(len(blobs), np.int64)
     for n in range(len(blobs)):
         place_px, filter_px = blobs[n]["place_px"], FINEST_PX * 2.0 ** blobs[n]["id"]
-        for k in range(count):
-            if blobs[n]["snr"] < 2.5 * glare(blobs[kept[k]], place_px, filter_px):
+        for k in near[: touching(squares, n, place_px, GLARE_WIDTHS * filter_px, near)]:
+            if distinct[k] and blobs[n]["snr"] < 2.5 * glare(blobs[k], place_px, filter_px):
                 distinct[n] = False
                 break
-        kept[count], count = n, count + distinct[n]
     return distinct

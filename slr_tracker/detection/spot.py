@@ -10,11 +10,13 @@ import numpy as np
 
 from slr_tracker.detection.imaging.tiles import cut
 from slr_tracker.detection.kernel import kernel
+from slr_tracker.detection.scan import squares_around
 
 NARROWEST_PX, USUAL_WIDTH_PX, WIDEST_PX = 0.65, 1.6, 14.0
 FOOTPRINT = np.dtype([("id", "i8"), ("place_px", "c16"), ("snr", "f8"), ("across_px", "f8"), ("trail_px", "c16")])
 """A source as its neighbours feel it: a Gaussian of sigma `across_px`, drawn out from end to end of `trail_px`."""
-_SKY_CLIP = 3.0
+GLARE_WIDTHS = 12.25
+_SKY_CLIP, _SKY_STEPS = 3.0, np.float32(2**16)
 
 
 @kernel
@@ -24,16 +26,19 @@ def local_sky(image: np.ndarray, place_px: complex, width_px: float) -> float:
     core, outer = int(2.5 * width_px + 0.5), math.ceil(4 * width_px + 6)
     left, right = max(column - outer, 0), max(column + outer + 1, 0)
     sky, clip = np.float32(0), np.float32(_SKY_CLIP)
+    before, after = min(max(column - core, left), right) - left, max(column + core + 1, left) - left
     for _ in range(12):
-        total, count = np.float32(0), 0
+        # In whole numbers, whose sum the compiler may take in any order.
+        steps, count = np.int64(0), 0
         for j in range(max(row - outer, 0), min(row + outer + 1, len(image))):
-            gap = core if abs(j - row) <= core else -1
-            for line in (image[j, left : max(column - max(gap, 0), 0)], image[j, max(column + gap + 1, 0) : right]):
-                count += len(line)
-                for i in range(len(line)):
-                    total += min(max(line[i] - sky, -clip), clip)
-        sky += total / np.float32(max(count, 1))
-        if abs(total) <= 0.5 * count:
+            line = image[j, left:right]
+            first, last = (before, after) if abs(j - row) <= core else (0, 0)
+            for i in range(len(line)):
+                is_sky = (i < first) | (i >= last)
+                steps += np.int32(min(max(line[i] - sky, -clip), clip) * _SKY_STEPS) * is_sky
+                count += is_sky
+        sky += np.float32(steps / _SKY_STEPS / max(count, 1))
+        if abs(steps) <= 0.5 * _SKY_STEPS * count:
             break
     return float(sky)
 
@@ -49,26 +54,76 @@ def probe(image: np.ndarray, sky: float, place_px: complex, width_px: float) -> 
     if not (-0.5 < x < image.shape[1] - 0.5 and -0.5 < y < image.shape[0] - 0.5):
         return 0.0, 0j, 0.0
     left, right = max(round(x) - reach, 0), min(round(x) + reach + 1, image.shape[1])
-    bell = np.empty(right - left)
-    sum_x = square_x = moment_x = 0.0
-    for i in range(right - left):
-        bell[i] = math.exp(-0.5 * ((left + i - x) / width_px) ** 2)
-        sum_x, square_x, moment_x = sum_x + bell[i], square_x + bell[i] ** 2, moment_x + bell[i] ** 2 * (left + i - x)
-    total = along_x = along_y = outward = sum_y = square_y = moment_y = 0.0
+    sums = np.zeros((3, right - left))
+    plain, tilted, bent = sums[0], sums[1], sums[2]
+    sum_y = square_y = moment_y = 0.0
+    # Down the columns first, which are then all added up at once.
     for j in range(max(round(y) - reach, 0), min(round(y) + reach + 1, image.shape[0])):
-        plain = tilted = bent = 0.0
-        line, weight = image[j, left:right], math.exp(-0.5 * ((j - y) / width_px) ** 2)
+        line, weight, dy = image[j, left:right], math.exp(-0.5 * ((j - y) / width_px) ** 2), j - y
         for i in range(len(line)):
-            value, dx = bell[i] * (line[i] - sky), left + i - x
-            plain, tilted, bent = plain + value, tilted + value * dx, bent + value * dx * dx
-        total, outward = total + weight * plain, outward + weight * (bent + plain * (j - y) ** 2)
-        along_x, along_y = along_x + weight * tilted, along_y + weight * plain * (j - y)
-        sum_y, square_y, moment_y = sum_y + weight, square_y + weight**2, moment_y + weight**2 * (j - y)
+            value = weight * (line[i] - sky)
+            plain[i], tilted[i], bent[i] = plain[i] + value, tilted[i] + value * dy, bent[i] + value * (dy * dy)
+        sum_y, square_y, moment_y = sum_y + weight, square_y + weight**2, moment_y + weight**2 * dy
+    total = along_x = along_y = outward = sum_x = square_x = moment_x = 0.0
+    for i in range(right - left):
+        weight, dx = math.exp(-0.5 * ((left + i - x) / width_px) ** 2), left + i - x
+        total, outward = total + weight * plain[i], outward + weight * (bent[i] + plain[i] * dx**2)
+        along_x, along_y = along_x + weight * plain[i] * dx, along_y + weight * tilted[i]
+        sum_x, square_x, moment_x = sum_x + weight, square_x + weight**2, moment_x + weight**2 * dx
     # Where the frame's edge cuts the spot, part of a slope comes from the missing side alone.
     slope = complex(along_x - total * moment_x / square_x, along_y - total * moment_y / square_y)
-    energy, sky_pixels = square_x * square_y, (8 * width_px + 14) ** 2 - (5 * width_px + 1) ** 2
-    noise = math.sqrt(energy + (sum_x * sum_y) ** 2 / sky_pixels)
+    energy = square_x * square_y
+    noise = _noise(energy, sum_x * sum_y, width_px)
     return total / noise, slope * math.sqrt(2 / energy) / width_px, (outward / width_px**2 - total) / math.sqrt(energy)
+
+
+@kernel
+def _noise(energy: float, weight: float, width_px: float) -> float:
+    """Of a filter with these sums of squares and of weights, and of the local sky under it."""
+    return math.sqrt(energy + weight**2 / ((8 * width_px + 14) ** 2 - (5 * width_px + 1) ** 2))
+
+
+@kernel
+def probe_grid(
+    image: np.ndarray, sky: float, place_px: complex, width_px: float, step_px: float, steps: int
+) -> np.ndarray:
+    """The signal of `probe` at so many steps to each side of a place, by row and column."""
+    firsts_y, bells_y = _bells(place_px.imag, width_px, step_px, steps, image.shape[0])
+    firsts_x, bells_x = _bells(place_px.real, width_px, step_px, steps, image.shape[1])
+    signals, taps = np.zeros((2 * steps + 1, 2 * steps + 1)), bells_x.shape[1]
+    left, right = max(firsts_x[0], 0), max(min(firsts_x[-1] + taps, image.shape[1]), 0)
+    strip = np.zeros(firsts_x[-1] + taps - firsts_x[0], np.float32)
+    sums_x, squares_x = bells_x.sum(axis=1), (bells_x * bells_x).sum(axis=1)
+    for row in range(len(signals)):
+        strip[:] = sum_y = square_y = 0.0
+        inside = strip[left - firsts_x[0] :]
+        for tap in range(taps):
+            weight = bells_y[row, tap]
+            if weight > 0:
+                line = image[firsts_y[row] + tap, left:right]
+                sum_y, square_y = sum_y + weight, square_y + weight**2
+                for i in range(len(line)):
+                    inside[i] += weight * (line[i] - np.float32(sky))
+        for column in range(len(signals)):
+            if sum_y > 0 and sums_x[column] > 0:
+                total, part = 0.0, strip[firsts_x[column] - firsts_x[0] :]
+                for tap in range(taps):
+                    total += bells_x[column, tap] * part[tap]
+                signals[row, column] = total / _noise(squares_x[column] * square_y, sums_x[column] * sum_y, width_px)
+    return signals
+
+
+@kernel
+def _bells(middle: float, width_px: float, step_px: float, steps: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Along one axis, the first pixel of each filter and its weights, which are 0 outside the picture."""
+    reach = math.ceil(3.6 * width_px)
+    firsts, bells = np.empty(2 * steps + 1, np.int64), np.zeros((2 * steps + 1, 2 * reach + 1), np.float32)
+    for n in range(len(firsts)):
+        place = middle + step_px * (n - steps)
+        firsts[n] = round(place) - reach
+        for i in range(max(firsts[n], 0), min(firsts[n] + 2 * reach + 1, length) * (-0.5 < place < length - 0.5)):
+            bells[n, i - firsts[n]] = math.exp(-0.5 * ((i - place) / width_px) ** 2)
+    return firsts, bells
 
 
 @kernel
@@ -109,11 +164,17 @@ def width_across(image: np.ndarray, place_px: complex, along: complex, width_px:
 
 
 @kernel
+def glaring(sources: np.ndarray) -> np.ndarray:
+    """Squares for `touching`. Sources that do not touch one of GLARE_WIDTHS around a filter give it no glare."""
+    return squares_around(sources["place_px"], GLARE_WIDTHS * sources["across_px"] + np.abs(sources["trail_px"]))
+
+
+@kernel
 def glare(source: np.void, place_px: complex, width_px: float) -> float:
     """The signal that a FOOTPRINT gives to a filter of this width at this place."""
     away_px, trail_px = place_px - source["place_px"], source["trail_px"]
     variance_px2, length_px2 = source["across_px"] ** 2 + width_px**2, trail_px.real**2 + trail_px.imag**2
-    if away_px.real**2 + away_px.imag**2 > 150 * variance_px2 + length_px2:
+    if away_px.real**2 + away_px.imag**2 > GLARE_WIDTHS**2 * variance_px2 + length_px2:
         return 0.0
     away_px -= trail_px * min(max((away_px * trail_px.conjugate()).real / (length_px2 + 1e-9), -0.5), 0.5)
     squared = (away_px.real**2 + away_px.imag**2) / variance_px2

@@ -5,13 +5,13 @@ from collections import deque
 from functools import lru_cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from slr_tracker.detection.blobs import Octave, binned, find_peaks, matched
 from slr_tracker.detection.imaging.scenery import ring_mean
 from slr_tracker.detection.imaging.whiten import spread
 from slr_tracker.detection.kernel import kernel
+from slr_tracker.detection.scan import above
 
 _BLOCK_FRAMES = (4, 16)
 """Frames are added up in blocks, without a shift. The longer blocks reach fainter and slower targets."""
@@ -20,7 +20,7 @@ _FASTEST_BINS_PER_FRAME, _LONGEST_PATH_BINS, _PATH_STEP_BINS = 0.28, 7.5, 1.4
 _MASKED_SNR, _PIXEL_CLIP = 5.5, 3.5
 _LEVELS, _CLIP = 64, 12
 _MOST_PROPOSALS = 12
-_CHUNK = 4096
+_CHUNK = 1024
 
 
 class Proposal(NamedTuple):
@@ -48,11 +48,7 @@ class ShiftAndAddStack:
 
     def add(self, octave: Octave, time_s: float, origin_px: complex) -> list[Proposal]:
         """Takes the frame binned by two, whose first pixel lies at `origin_px` in mount-compensated coordinates."""
-        bright = cv2.dilate(
-            (octave.evidence > _MASKED_SNR * octave.roughness).view(np.uint8), np.ones((5, 5), np.uint8)
-        )
-        image = octave.image.clip(-_PIXEL_CLIP * octave.roughness, _PIXEL_CLIP * octave.roughness)
-        image[bright.view(bool)] = 0
+        image = _without_bright(octave.image, octave.evidence, octave.roughness)
         for _ in range(round(math.log2(self._bin_px)) - 1):
             image = binned(image) if min(image.shape) > 1 else image
         proposals = []
@@ -89,17 +85,23 @@ class ShiftAndAddStack:
         ages = np.array([(newest.time_s - block.time_s) / span_s for block in blocks])
         moved = np.array([(newest.origin_px - block.origin_px) / self._bin_px for block in blocks])
         bins = (moved - paths[:, None] * ages).round()
-        shifts = (bins.real + bins.imag * shape[1]).astype(np.int64)
-        maps = np.array([block.evidence.ravel() for block in blocks])
+        size = newest.evidence.size
+        shifts = (bins.real + bins.imag * shape[1]).clip(-size, size).astype(np.int64)
+        # The maps lie end to end, with zeros between them. Those that are still missing are zeros too.
+        gap, shifts = np.abs(shifts).max(), np.pad(shifts, ((0, 0), (0, _BLOCKS - len(blocks))))
+        firsts = gap + (size + gap) * np.arange(_BLOCKS)
+        maps, starts = np.zeros(firsts[-1] + size + gap, np.int16), firsts + shifts
+        for first, block in zip(firsts, blocks, strict=False):
+            maps[first : first + size] = block.evidence.ravel()
         # The beam, text and the paths of faint stars roughen the sum around them, and there a peak counts for less.
-        still = _best_sum(maps, shifts[:1]).reshape(shape) / np.float32(noise)
+        still = _best_sum(maps, starts[:1], size).reshape(shape) / np.float32(noise)
         around = ring_mean(np.minimum(still * still, 100), 7, 19)
         roughness = np.sqrt(np.maximum(around / 1.7, max(spread(still), 1) ** 2))
-        best = _best_sum(maps, shifts).reshape(shape) / (np.float32(noise) * roughness)
+        best = _best_sum(maps, starts, size).reshape(shape) / (np.float32(noise) * roughness)
         trials = best.size * len(paths) / 3
         proposals = []
         for peak in find_peaks(best, math.sqrt(2 * math.log(trials * frames / 4)))[:_MOST_PROPOSALS].tolist():
-            sums = maps[np.arange(len(blocks)), (peak + shifts).clip(0, best.size - 1)].sum(axis=1)
+            sums = maps[peak + starts].sum(axis=1)
             place_px = (complex(*divmod(peak, shape[1])[::-1]) + 0.5 + 0.5j) * self._bin_px - (0.5 + 0.5j)
             velocity_px_s = complex(paths[sums.argmax()]) * self._bin_px / span_s
             snr = float(sums.max()) / noise / math.sqrt(frames * len(blocks))
@@ -116,26 +118,34 @@ def _paths(reach_bins: float) -> np.ndarray:
 
 
 @kernel
-def _best_sum(maps: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """For each flat index, the highest over paths of the sum of the shifted maps.
+def _without_bright(image: np.ndarray, evidence: np.ndarray, roughness: float) -> np.ndarray:
+    most = np.float32(_PIXEL_CLIP * roughness)
+    dim = np.empty_like(image)
+    for y in range(len(image)):
+        row, clipped = image[y], dim[y]
+        for x in range(len(row)):
+            clipped[x] = min(max(row[x], -most), most)
+    for place in above(evidence, _MASKED_SNR * roughness):
+        y, x = divmod(place, image.shape[1])
+        for j in range(max(y - 2, 0), min(y + 3, len(dim))):
+            for i in range(max(x - 2, 0), min(x + 3, dim.shape[1])):
+                dim[j, i] = 0
+    return dim
+
+
+@kernel
+def _best_sum(maps: np.ndarray, starts: np.ndarray, size: int) -> np.ndarray:
+    """For each flat index, the highest over paths of the sum of eight maps, each read from the path's start in it.
 
     A path that leaves one side of the frame picks up noise from the other, which does no harm
     to a proposal and lets the loops run over whole cache-sized chunks.
     """
-    size = maps.shape[1]
-    best, total = np.full(size, -32768, np.int16), np.empty(_CHUNK, np.int16)
+    best = np.full(size, -32768, np.int16)
     for first in range(0, size, _CHUNK):
-        last = min(first + _CHUNK, size)
-        for path in range(len(shifts)):
-            total[:] = 0
-            for k in range(len(maps)):
-                shift = shifts[path, k]
-                low, high = max(first, -shift), min(last, size - shift)
-                if low < high:
-                    source, part = maps[k, low + shift : high + shift], total[low - first : high - first]
-                    for i in range(len(source)):
-                        part[i] += source[i]
-            kept = best[first:last]
+        kept, rest = best[first : first + _CHUNK], maps[first:]
+        for s in starts:
+            a, b, c, d = rest[s[0] :], rest[s[1] :], rest[s[2] :], rest[s[3] :]
+            e, f, g, h = rest[s[4] :], rest[s[5] :], rest[s[6] :], rest[s[7] :]
             for i in range(len(kept)):
-                kept[i] = max(kept[i], total[i])
+                kept[i] = max(kept[i], np.int16(a[i] + b[i] + c[i] + d[i] + e[i] + f[i] + g[i] + h[i]))
     return best

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
+from numba.extending import register_jitable
 
 from slr_tracker.detection.classifier import Classification, Network, classify, spot_tile
 from slr_tracker.detection.imaging.sensor import SensorModel
@@ -24,6 +25,8 @@ _SHORT_BOX_PX = 15.0
 _UNREADABLE_SNR, _READABLE_SNR, _AMPLE_SNR = 5.0, 9.0, 17.0
 _MOST_STACKED, _MOST_CLASSIFIED = 24, 4
 _LONGEST_WAIT_FRAMES = 30
+_LISTING_EVERY_S = 0.19
+_SATELLITE = int(Explanation.SATELLITE)
 
 _WARM_PIXELS, _PIXEL_PRICE = 4, 2.0
 """So many lie together. The price, in log-likelihood, is that of choosing each one's place and level."""
@@ -41,6 +44,7 @@ class Appearances:
         default_factory=dict
     )
     """For each faint track the mean of its tiles, and the variance of that."""
+    _listed_s: float = -math.inf
 
     def stack(self, track: np.void, image: np.ndarray, corner_px: complex) -> None:
         snr = float(track["snr"])
@@ -65,34 +69,23 @@ class Appearances:
         has come from elsewhere is shown `bare` of it, since we steer that to the tip.
         """
         brought = (tracks["id"] == target_id) & (tracks["moved"] >= ON_SKY)
-        clear = (tracks["seen_s"] == tracks["time_s"]) & (tracks["frames"] > 1)
-        slow = (tracks["explanations"][:, Explanation.SATELLITE] > -4) | (tracks["id"] == target_id)
-        _leave_out_dazzled(tracks, clear, slow, sources)
-        faint = np.flatnonzero(clear & slow & (tracks["snr"] < _AMPLE_SNR))
-        for n in faint[np.argsort(-tracks["odds"][faint], kind="stable")[:_MOST_STACKED]].tolist():
+        faint, due, star = _sort_out(tracks, sources, target_id)
+        for n in faint.tolist():
             self.stack(tracks[n], bare if brought[n] else image, corner_px)
-        alive = set(tracks["id"].tolist())
-        self._stacks = {key: stack for key, stack in self._stacks.items() if key in alive}
-
-        # What is nearly locked is asked about often, and what is plainly something else seldom.
-        new, waited = tracks["classified"] == 0, tracks["frames"] - tracks["classified"]
-        wait = np.minimum(tracks["classified"] * np.where(tracks["odds"] > -4, 0.15, 0.7), _LONGEST_WAIT_FRAMES)
-        # A track may have slid on to something else since it was last in the clear.
-        stale = waited > 2 * wait + 4
-        np.minimum(
-            tracks["appearance"], UNVOUCHED, out=tracks["appearance"], where=stale & slow & (tracks["id"] != target_id)
-        )
-        due = np.flatnonzero(clear & slow & (waited > wait) & (tracks["score"] > -8))
-        due = due[np.lexsort((-tracks["snr"][due], ~new[due]))]
+        if self._stacks:
+            alive = set(tracks["id"].tolist())
+            self._stacks = {key: stack for key, stack in self._stacks.items() if key in alive}
         chosen = [n for n in due.tolist() if self._stacked_snr(tracks[n]) > _UNREADABLE_SNR][:_MOST_CLASSIFIED]
-        if len(chosen) < 2 and len(others := np.flatnonzero(clear & new & ~slow & (tracks["snr"] > 7))):
-            chosen.append(others[tracks["snr"][others].argmax()])
+        if len(chosen) < 2 and star >= 0 and tracks["time_s"][star] - self._listed_s >= _LISTING_EVERY_S:
+            chosen, self._listed_s = [*chosen, star], float(tracks["time_s"][star])
+        if not chosen:
+            return
         tiles = [self._tile(tracks[n], bare if brought[n] else image, corner_px) for n in chosen]
         classified = classify(self._network, tiles, tracks["width_px"][chosen].tolist())
         for n, tile, found in zip(chosen, tiles, classified, strict=True):
             track = tracks[n]
             # Its looks at one track are not independent, so they are averaged and not summed.
-            share = 1 if new[n] or stale[n] else max(2 / track["frames"], 0.3)
+            share = 1 if not track["classified"] or _waited(track)[1] else max(2 / track["frames"], 0.3)
             track["appearance"] += share * (self._evidence(track, found, image, corner_px) - track["appearance"])
             track["smoothness"] = self._smoothness(track, tile)
             track["point"], track["trail"], track["box_px"], track["classified"] = *found, track["frames"]
@@ -139,11 +132,43 @@ def spot_logit(found: Classification, width_px: float) -> float:
     return math.log(score / (1 - score))
 
 
+@register_jitable
+def _waited(track: np.void) -> tuple[bool, bool]:
+    """Whether the network's word is due again, and whether it is stale.
+
+    What is nearly locked is asked about often, and what is plainly something else seldom.
+    """
+    wait = min(track["classified"] * (0.15 if track["odds"] > -4 else 0.7), _LONGEST_WAIT_FRAMES)
+    return track["frames"] - track["classified"] > wait, track["frames"] - track["classified"] > 2 * wait + 4
+
+
 @kernel
-def _leave_out_dazzled(tracks: np.ndarray, clear: np.ndarray, slow: np.ndarray, sources: np.ndarray) -> None:
+def _sort_out(tracks: np.ndarray, sources: np.ndarray, target_id: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """The rows to stack and those to classify, most urgent first; and the brightest new one of the rest, or -1."""
+    faint, due, star = np.zeros(len(tracks), np.bool_), np.zeros(len(tracks), np.bool_), -1
+    for n in range(len(tracks)):
+        track = tracks[n]
+        clear, (is_due, stale) = track["seen_s"] == track["time_s"] and track["frames"] > 1, _waited(track)
+        if track["explanations"][_SATELLITE] <= -4 and track["id"] != target_id:
+            if clear and not track["classified"] and track["snr"] > (tracks[star]["snr"] if star >= 0 else 7):
+                star = n
+            continue
+        if stale and track["id"] != target_id:
+            # It may have slid on to something else since it was last in the clear.
+            track["appearance"] = min(track["appearance"], UNVOUCHED)
+        clear = clear and not _is_dazzled(track, sources)
+        faint[n], due[n] = clear and track["snr"] < _AMPLE_SNR, clear and is_due and track["score"] > -8
+    stacked, asked = np.flatnonzero(faint), np.flatnonzero(due)
+    urgency = tracks["snr"][asked] + 1e12 * (tracks["classified"][asked] == 0)
+    stacked = stacked[np.argsort(-tracks["odds"][stacked], kind="mergesort")[:_MOST_STACKED]]
+    return stacked, asked[np.argsort(-urgency, kind="mergesort")], star
+
+
+@kernel
+def _is_dazzled(track: np.void, sources: np.ndarray) -> bool:
     """A neighbour that touches a spot would spoil its tile."""
-    for n in np.flatnonzero(clear & slow):
-        for k in range(len(sources)):
-            if abs(sources[k]["id"]) != tracks[n]["id"]:
-                light = glare(sources[k], tracks[n]["place_px"], 1.5 * tracks[n]["width_px"])
-                clear[n] &= light < 0.15 * tracks[n]["snr"] + 0.5
+    for k in range(len(sources)):
+        light = glare(sources[k], track["place_px"], 1.5 * track["width_px"])
+        if abs(sources[k]["id"]) != track["id"] and light >= 0.15 * track["snr"] + 0.5:
+            return True
+    return False

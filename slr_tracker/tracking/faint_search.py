@@ -4,12 +4,12 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from slr_tracker.detection.blobs import BLOB, Octave
 from slr_tracker.detection.imaging.sensor import SensorModel
 from slr_tracker.detection.imaging.tiles import window_around
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.stack import Proposal, ShiftAndAddStack
 from slr_tracker.tracking.appearance import Appearances
 from slr_tracker.tracking.explain import explain, remember
@@ -39,7 +39,7 @@ class FaintSearch:
 
     def add(self, image: np.ndarray, halved: Octave, now: Circumstances, sources: np.ndarray) -> list[Proposal]:
         """`halved` is without scenery."""
-        self._stored.append(_Stored(cv2.multiply(image, (_LEVELS,), dtype=cv2.CV_8S), now, sources))
+        self._stored.append(_Stored(_in_levels(image), now, sources))
         if len(self._stored) > max(_STORED_FRAMES[0], _STORED_PX / image.size):
             self._stored.popleft()
         return self.stack.add(halved, now.time_s, now.mount_px + self._corner_px)
@@ -106,6 +106,16 @@ class FaintSearch:
         track["covariances"][0, : FIRST_FREE + 1, 2] = (width_px / proposal.span_s) ** 2
         track["faint"] = True
         return track
+
+
+@kernel
+def _in_levels(image: np.ndarray) -> np.ndarray:
+    levels, most = np.empty(image.shape, np.int8), np.float32(127)
+    for y in range(len(image)):
+        row, rounded = image[y], levels[y]
+        for x in range(len(row)):
+            rounded[x] = np.int32(np.rint(min(max(row[x] * np.float32(_LEVELS), -most), most)))
+    return levels
 
 
 def _place_px(proposal: Proposal, now: Circumstances) -> complex:

@@ -18,10 +18,11 @@ from slr_tracker.tracking.explain import explain, remember
 from slr_tracker.tracking.faint_search import FaintSearch
 from slr_tracker.tracking.likelihood import BLOB_SNR
 from slr_tracker.tracking.star_field import StarField
-from slr_tracker.tracking.table import TrackTable, as_blobs
-from slr_tracker.tracking.track import GHOST_SHARE, Circumstances, Explanation, moved_px
+from slr_tracker.tracking.table import TrackTable
+from slr_tracker.tracking.track import Circumstances, Explanation, moved_px
 from slr_tracker.tracking.update import advance
 from slr_tracker.tracking.view import View
+from slr_tracker.tracking.voters import SPOT_APPEARANCE, voters
 from slr_tracker.wire.packing import LEFT_OUT, Given, Image, Owned
 
 _SURROUNDINGS_PX = 640
@@ -33,8 +34,9 @@ _DRIFT_SHARES = 0.15, 0.6
 _USUAL_DUTY = 0.7
 """The share of the time that a camera exposes, if it does not say."""
 _SHAKE_DOUBT = 0.15
-_SPOT_APPEARANCE = 1.0
 _SPARED_WIDTHS = 7.0
+_WIDTHS = 25
+"""So many measured widths are kept. Once there are, a new one is needed less often."""
 
 
 @dataclass(kw_only=True)
@@ -57,6 +59,7 @@ class FullFrameDetector:
     _excess: float = 1.0
     _clutter: float = 1e-4
     _turn: int = 0
+    _surveys: int = 0
     _coarse: Image | None = None
     """The newest frame's third octave."""
 
@@ -185,22 +188,9 @@ class FullFrameDetector:
             self._sides, self.faint = (window[0].start, window[0].stop, window[1].start, window[1].stop), None
 
     def _follow_stars(self, view: View, blobs: np.ndarray, ignored: list[int]) -> None:
-        """What stands still on the sensor votes only if the network has called it a spot: it could be text."""
-        tracks, (rows, columns) = self.table.tracks, self.window
-        spot, slow = tracks["appearance"] > _SPOT_APPEARANCE, tracks["explanations"][:, Explanation.SATELLITE] > -1
-        spot &= (tracks["smoothness"] > _SPOT_APPEARANCE) & (
-            tracks["snr"] > GHOST_SHARE * tracks["snr"][spot & slow].max(initial=0)
-        )
-        voting = (tracks["seen_s"] == self.time_s) & (tracks["snr"] > BLOB_SNR - 1)
-        voting &= spot | ~slow | (tracks["frames"] < 3)
-        for track_id in ignored:
-            voting &= tracks["id"] != track_id
-        before = as_blobs(tracks.compress(voting))[:100]
-        before["place_px"] -= _corner_px(self.window)
-        apart_px = np.abs(before["place_px"][:, None] - blobs["place_px"][:200]).min(axis=1, initial=math.inf)
-        vouched = spot[np.searchsorted(tracks["id"], before["id"])]
+        rows, columns = self.window
         self.field.update(
-            before.compress(vouched | (apart_px > 0.6 * before["width_px"])),
+            voters(self.table.tracks, np.array(ignored), self.time_s, _corner_px(self.window), blobs),
             blobs,
             complex(self._mount_px - view.mount_px),
             min(view.time_s - self.time_s, 1e6),
@@ -220,7 +210,9 @@ class FullFrameDetector:
 
     def _learn_width(self, image: np.ndarray, corner_px: complex) -> None:
         """From the stars or, with none, from whatever looks like a spot. Faint ones have no shape to speak of."""
-        tracks, width_px = self.table.tracks, self.width_px or USUAL_WIDTH_PX
+        tracks, width_px, self._surveys = self.table.tracks, self.width_px or USUAL_WIDTH_PX, self._surveys + 1
+        if self._star_width_px and len(self._widths_px) == _WIDTHS and self._surveys % 4:
+            return
         clear = (tracks["seen_s"] == self.time_s) & (tracks["snr"] > 7) & (tracks["frames"] > 1)
         # The brightest may be saturated.
         stars = clear & (tracks["explanations"].argmax(axis=1) == Explanation.STAR) & (tracks["snr"] < 300)
@@ -229,7 +221,7 @@ class FullFrameDetector:
         if stars.any() and not self._star_width_px:
             self._widths_px.clear()
         index = np.flatnonzero(
-            stars if self._star_width_px or stars.any() else clear & (tracks["appearance"] > _SPOT_APPEARANCE)
+            stars if self._star_width_px or stars.any() else clear & (tracks["appearance"] > SPOT_APPEARANCE)
         )
         if not len(index):
             return
@@ -239,7 +231,7 @@ class FullFrameDetector:
             self._widths_px.append(width_across(image, track["place_px"] - corner_px, track["trail_px"], width_px))
         else:
             self._widths_px.append(float(track["width_px"]))
-        del self._widths_px[:-25]
+        del self._widths_px[:-_WIDTHS]
         self.width_px = min(max(statistics.median(self._widths_px), NARROWEST_PX), WIDEST_PX)
         self._star_width_px = self.width_px * bool(stars.any() or self._star_width_px)
 

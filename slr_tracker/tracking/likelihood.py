@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slr_tracker.detection.kernel import kernel
-from slr_tracker.detection.spot import centroid, centroid_error_px, glare, local_sky, probe
+from slr_tracker.detection.spot import centroid, centroid_error_px, glare, local_sky, probe, probe_grid
 
 BLOB_SNR = 4.5
 """From here up a peak is a blob, which may be clutter."""
@@ -82,11 +82,12 @@ def _likeliest_start(
     """Where the prediction is wider than the spot, a climb from its middle may not arrive."""
     step_px = 1.5 * spot.width_px
     steps, best_px, best = min(round(3 * math.sqrt(variance_px2) / step_px), 6), place_px, -math.inf
+    signals = probe_grid(image, sky, place_px, spot.width_px, step_px, steps)
     for j in range(-steps, steps + 1):
         for i in range(-steps, steps + 1):
             away_px = step_px * complex(i, j)
             added, noise = _dazzle(others, place_px + away_px, spot)
-            snr = (probe(image, sky, place_px + away_px, spot.width_px)[0] - added) / noise
+            snr = (signals[j + steps, i + steps] - added) / noise
             merit = min(snr, 8) - 3 * abs(math.log(max(snr, 1) / spot.snr)) - abs(away_px) ** 2 / (2 * variance_px2)
             if merit > best:
                 best_px, best = place_px + away_px, merit
@@ -98,9 +99,9 @@ def weigh(
     image: np.ndarray, place_px: complex, variance_px2: float, spot: Spot, others: np.ndarray, clutter: float
 ) -> SpotFit:
     """`others` are the footprints of the neighbours, and `clutter` counts blobs a pixel."""
-    width_px, sky = spot.width_px, local_sky(image, place_px, spot.width_px)
     if not (0 <= place_px.real <= image.shape[1] - 1 and 0 <= place_px.imag <= image.shape[0] - 1):
         return SpotFit(-min(spot.snr**2 / 2, 10.0), 0.0, place_px, 1.0, 0.0, 0.0, 0.0)
+    width_px, sky = spot.width_px, local_sky(image, place_px, spot.width_px)
     signal, slope, widening = probe(image, sky, place_px, width_px)
     near, noise = _dazzle(others, place_px, spot)
     snr, slope, usual = (signal - near) / noise, slope / noise, spot.snr * spot.excess / noise

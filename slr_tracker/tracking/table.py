@@ -7,9 +7,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
-from slr_tracker.detection.blobs import BLOB
 from slr_tracker.detection.kernel import kernel
-from slr_tracker.detection.spot import FOOTPRINT, glare
+from slr_tracker.detection.scan import squares_around, touching
+from slr_tracker.detection.spot import FOOTPRINT, GLARE_WIDTHS, glare, glaring
 from slr_tracker.tracking.track import TRACK, UNVOUCHED, Circumstances, Explanation, moved_px
 from slr_tracker.wire.packing import Array
 
@@ -104,11 +104,11 @@ def unexplained(blobs: np.ndarray, tracks: np.ndarray, now: Circumstances) -> np
             _copy_footprint(tracks[k], sources[count])
             sources[count]["snr"] = max(tracks[k]["snr"], tracks[k]["frame_snr"], 3.0)
             count += 1
-    left = np.ones(len(blobs), np.bool_)
+    left, squares, near = np.ones(len(blobs), np.bool_), glaring(sources[:count]), np.empty(count, np.int64)
     for n in range(len(blobs)):
-        light = 0.0
-        for k in range(count):
-            light += glare(sources[k], blobs[n]["place_px"], blobs[n]["width_px"])
+        light, place_px, width_px = 0.0, blobs[n]["place_px"], blobs[n]["width_px"]
+        for k in near[: touching(squares, count, place_px, GLARE_WIDTHS * width_px, near)]:
+            light += glare(sources[k], place_px, width_px)
         left[n] = blobs[n]["snr"] > 2.5 * light
     return left
 
@@ -139,7 +139,8 @@ def _footprints(tracks: np.ndarray, now: Circumstances) -> np.ndarray:
 
 @kernel
 def _alive(tracks: np.ndarray, now: Circumstances, coast_s: float, target_id: int) -> np.ndarray:
-    alive, places_px = np.ones(len(tracks), np.bool_), tracks["place_px"].copy()
+    alive, places_px = np.ones(len(tracks), np.bool_), tracks["place_px"]
+    squares, close = squares_around(places_px, np.zeros(len(tracks))), np.empty(len(tracks), np.int64)
     for n in range(len(tracks)):
         track = tracks[n]
         # The longer a track has been followed, the longer its velocity is good for.
@@ -149,7 +150,7 @@ def _alive(tracks: np.ndarray, now: Circumstances, coast_s: float, target_id: in
         alive[n] = now.time_s - track["seen_s"] <= life_s
         alive[n] &= track["score"] > min(track["best_score"] - _HOPELESS, 0)
         # Of two tracks of one thing, the target stays, or else the older.
-        for k in range(n):
+        for k in close[: touching(squares, n, places_px[n], 3 * track["width_px"], close)]:
             away_px = places_px[k] - places_px[n]
             if away_px.real**2 + away_px.imag**2 < (3 * track["width_px"]) ** 2 and alive[k] and alive[n]:
                 other = tracks[k]
@@ -160,11 +161,3 @@ def _alive(tracks: np.ndarray, now: Circumstances, coast_s: float, target_id: in
                 if alike and near and other["visible"] and track["visible"]:
                     alive[k if track["id"] == target_id else n] = False
     return alive
-
-
-def as_blobs(tracks: np.ndarray) -> np.ndarray:
-    """Brightest first."""
-    blobs, order = np.empty(len(tracks), BLOB), np.argsort(-tracks["snr"], kind="stable")
-    for name in BLOB.names or ():
-        blobs[name] = tracks[name][order]
-    return blobs

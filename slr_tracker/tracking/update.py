@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from slr_tracker.detection.kernel import kernel
-from slr_tracker.detection.spot import NARROWEST_PX, WIDEST_PX
+from slr_tracker.detection.scan import touching
+from slr_tracker.detection.spot import NARROWEST_PX, WIDEST_PX, glaring
 from slr_tracker.tracking.likelihood import BLOB_SNR, DEGREES, Spot, SpotFit, weigh
 from slr_tracker.tracking.track import (
     ACCELERATIONS,
@@ -35,7 +36,8 @@ def advance(
     tracks: np.ndarray, whole: np.ndarray, bare: np.ndarray, corner_px: complex, now: Circumstances, sources: np.ndarray
 ) -> None:
     """The frame, `whole` and `bare` of scenery, begins at the pixel `corner_px`. `sources` are the table's."""
-    near, passers = sources.copy(), np.count_nonzero(sources["id"] > 0)
+    near, passers = sources.copy(), int(np.count_nonzero(sources["id"] > 0))
+    squares, close = glaring(sources), np.empty(len(sources), np.int64)
     for n in range(len(tracks)):
         track = tracks[n]
         if track["time_s"] >= now.time_s:
@@ -54,7 +56,7 @@ def advance(
         count, reach_px = 0, 20 + 10 * spot.width_px
         is_star = track["weights"][WITH_STARS] == 0 and track["explanations"].argmax() == _STAR and now.stars_px2 >= 0
         # Stars keep their distances, so to a star only the rest matter, and those come first.
-        for k in range(passers if is_star else len(sources)):
+        for k in close[: touching(squares, passers if is_star else len(sources), track["place_px"], reach_px, close)]:
             apart_px = abs(sources[k]["place_px"] - track["place_px"]) - abs(sources[k]["trail_px"]) / 2
             if apart_px < reach_px + 8 * sources[k]["across_px"] and abs(sources[k]["id"]) != track["id"]:
                 near[count] = sources[k]

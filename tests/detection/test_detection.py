@@ -116,7 +116,7 @@ def test_cuda_by_name_is_an_error_where_there_is_none():
             OnnxNetwork(device="cuda")
 
 
-@pytest.mark.parametrize("width_px", [0.8, 1.2, 2.1, 4.0])
+@pytest.mark.parametrize("width_px", [0.6, 0.8, 1.2, 1.5])
 def test_the_matched_filter_has_unit_noise_and_no_answer_to_a_slope(rng, width_px):
     image = rng.standard_normal((500, 500), np.float32) + np.linspace(0, 50, 500, dtype=np.float32)
     inner = matched(image, width_px)[40:-40, 40:-40]

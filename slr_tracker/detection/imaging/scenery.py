@@ -6,7 +6,9 @@ from typing import Annotated
 import cv2
 import numpy as np
 
+from slr_tracker.detection.imaging.known_sky import between_rows
 from slr_tracker.detection.imaging.tiles import Window
+from slr_tracker.detection.kernel import kernel
 from slr_tracker.wire.packing import Array
 
 _SPOT_BINS, _OWN_BINS, _AROUND_BINS = 0.8, 7, 17
@@ -35,9 +37,9 @@ class Scenery:
         around = ring_mean(np.minimum(signal * signal, 25), _OWN_BINS, _AROUND_BINS)
         # Wiener's gain, with the power taken from the surroundings, so that a lone still spot stays.
         gain = (1 - (3 * noise_share**2 + _WEAKEST_SNR**2) / np.maximum(around, 1e-9)).clip(0, 1)
-        self._light[window] = light = mean * cv2.resize(gain, mean.shape[::-1])
+        self._light[window] = mean * cv2.resize(gain, mean.shape[::-1])
         # The path of a star is lit only where the star is, and that changes from look to look.
-        lit = _shares(newest, light) > 0.5
+        lit = _shares(newest, self._light, (window[0].start, window[1].start), (0, len(mean), 0, mean.shape[1])) > 0.5
         self._looks = lit * np.minimum((self._looks if self._looks.shape == lit.shape else 0) + np.uint8(1), 99)
         rows, columns = np.nonzero(self._looks >= _LEAST_LOOKS)
         self._where = None
@@ -48,7 +50,7 @@ class Scenery:
             bottom, right = (
                 side.start + _PATCH_PX * (at.max() + 2) for side, at in zip(window, (rows, columns), strict=True)
             )
-            self._where = top, bottom, left, right
+            self._where = int(top), int(bottom), int(left), int(right)
 
     def forget(self, window: Window) -> None:
         self._light[window] = 0
@@ -57,17 +59,15 @@ class Scenery:
         """From a whitened window of a frame. Where it was bright, the noise is scaled down to 1 again."""
         if self._where is None:
             return image
-        inside = tuple(
-            slice(max(first - side.start, 0), max(last - side.start, 0))
-            for (first, last), side in zip((self._where[:2], self._where[2:]), window, strict=True)
+        corner, (top, bottom, left, right) = (window[0].start, window[1].start), self._where
+        part = (
+            *(min(max(row - corner[0], 0), image.shape[0]) for row in (top, bottom)),
+            *(min(max(column - corner[1], 0), image.shape[1]) for column in (left, right)),
         )
-        part, light = image[inside], self._light[window][inside]
-        if not part.size:
+        if part[0] >= part[1] or part[2] >= part[3]:
             return image
-        light = light * cv2.resize(_shares(part, light), part.shape[::-1])
-        bare, strength = image.copy(), np.abs(light)
-        bare[inside] = (part - light) / np.sqrt(1 + strength * (_PHOTON_NOISE + _SHAPE_DOUBT**2 * strength))
-        return bare
+        shares = _shares(image, self._light, corner, part)
+        return _without(image, self._light, corner, part, cv2.resize(shares, (part[3] - part[2], len(shares))))
 
 
 def ring_mean(image: np.ndarray, inner: int, outer: int) -> np.ndarray:
@@ -76,10 +76,55 @@ def ring_mean(image: np.ndarray, inner: int, outer: int) -> np.ndarray:
     return (sums[0] - sums[1]) / (outer**2 - inner**2)
 
 
-def _shares(image: np.ndarray, light: np.ndarray) -> np.ndarray:
-    """How much of this light each district of a frame holds: the beam flickers, and goes off."""
-    size, district = (-(-image.shape[1] // _PATCH_PX), -(-image.shape[0] // _PATCH_PX)), (_DISTRICT_PATCHES,) * 2
-    shared, own = (
-        cv2.blur(cv2.resize(x, size, interpolation=cv2.INTER_AREA), district) for x in (image * light, light**2)
-    )
+def _shares(image: np.ndarray, light: np.ndarray, corner: tuple[int, ...], part: tuple[int, ...]) -> np.ndarray:
+    """How much of the sensor's light each district holds: the beam flickers, and goes off.
+
+    `image` begins at the row and column `corner`, and `part` is the top, bottom, left and right that count in it.
+    """
+    shared, own = (cv2.blur(x, (_DISTRICT_PATCHES,) * 2) for x in _patch_products(image, light, corner, part))
     return (shared / (own + 0.002)).clip(0, 4)
+
+
+@kernel
+def _patch_products(image: np.ndarray, light: np.ndarray, corner: tuple[int, ...], part: tuple[int, ...]) -> np.ndarray:
+    """For each patch, the means of picture times light and of light squared."""
+    top, bottom, left, right = part
+    means = np.zeros((2, -((top - bottom) // _PATCH_PX), -((left - right) // _PATCH_PX)), np.float32)
+    shared, own = np.zeros(_PATCH_PX * means.shape[2], np.float32), np.zeros(_PATCH_PX * means.shape[2], np.float32)
+    for row in range(means.shape[1]):
+        shared[:] = own[:] = 0
+        for y in range(top + row * _PATCH_PX, min(top + (row + 1) * _PATCH_PX, bottom)):
+            seen, lit = image[y, left:right], light[corner[0] + y, corner[1] + left :]
+            for x in range(len(seen)):
+                shared[x], own[x] = shared[x] + seen[x] * lit[x], own[x] + lit[x] * lit[x]
+        for column in range(means.shape[2]):
+            first = second = np.float32(0)
+            for x in range(_PATCH_PX):
+                first, second = first + shared[column * _PATCH_PX + x], second + own[column * _PATCH_PX + x]
+            means[0, row, column], means[1, row, column] = first / _PATCH_PX**2, second / _PATCH_PX**2
+    return means
+
+
+@kernel
+def _without(
+    image: np.ndarray, light: np.ndarray, corner: tuple[int, ...], part: tuple[int, ...], shares: np.ndarray
+) -> np.ndarray:
+    """`shares` has a row for each row of patches, and a column for each pixel."""
+    (top, bottom, left, right), bare = part, np.empty_like(image)
+    photons, doubt, one = np.float32(_PHOTON_NOISE), np.float32(_SHAPE_DOUBT**2), np.float32(1)
+    for y in range(len(image)):
+        source, row = image[y], bare[y]
+        for x in range(len(row)):
+            row[x] = source[x]
+        if top <= y < bottom:
+            upper, lower, weight = between_rows(len(shares), (y - top + 0.5) / _PATCH_PX - 0.5)
+            row, lit, first, second = (
+                row[left:right],
+                light[corner[0] + y, corner[1] + left :],
+                shares[upper],
+                shares[lower],
+            )
+            for x in range(len(row)):
+                own = lit[x] * (first[x] + weight * (second[x] - first[x]))
+                row[x] = np.divide(row[x] - own, np.sqrt(one + abs(own) * (photons + doubt * abs(own))))
+    return bare

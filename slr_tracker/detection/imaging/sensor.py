@@ -11,12 +11,14 @@ import numpy as np
 from slr_tracker.detection.imaging.banding import remove_banding
 from slr_tracker.detection.imaging.corrections import SensorCorrections
 from slr_tracker.detection.imaging.defects import find_defects
+from slr_tracker.detection.imaging.known_sky import KnownSky
 from slr_tracker.detection.imaging.scenery import Scenery
-from slr_tracker.detection.imaging.spikes import correct_pixels, correct_spikes
+from slr_tracker.detection.imaging.spikes import SPIKE_SIGMAS, correct_pixels, correct_spikes
 from slr_tracker.detection.imaging.tiles import Window
-from slr_tracker.detection.imaging.whiten import flatten, normalise, spread
+from slr_tracker.detection.imaging.whiten import CELL_PX, flatten, normalise, spread
 from slr_tracker.detection.kernel import kernel
-from slr_tracker.wire.packing import Array, Given
+from slr_tracker.detection.scan import above
+from slr_tracker.wire.packing import LEFT_OUT, Array, Given
 
 _MEMORY_FRAMES = 128
 _FIRST_STEP, _LARGEST_STEP = 30.0, 5.0
@@ -54,6 +56,7 @@ class SensorModel:
     _upsets: int
     _roughness_adu: float
     _noise_share: float
+    sky: Annotated[KnownSky | None, LEFT_OUT] = None
 
     def __init__(self, shape: tuple[int, ...], corrections: SensorCorrections, masked: Sequence[Sequence[int]]) -> None:
         """`masked` has rectangles as left, top, right, bottom, each included."""
@@ -68,7 +71,7 @@ class SensorModel:
     def _start(self, shape: tuple[int, ...]) -> None:
         self.bad = np.zeros(shape, bool)
         self._mean = np.zeros(shape, np.float32)
-        self._pattern = None
+        self._pattern = self.sky = None
         self.scenery = Scenery(np.zeros(shape, np.float32))
         self.bad_pixels, self._frames, self._upsets = _USUAL_BAD_PIXELS, 0, 0
         self._roughness_adu = self._noise_share = 0.0
@@ -79,15 +82,35 @@ class SensorModel:
         return 0.0 if self._pattern is None else self._noise_share**2
 
     def clean(self, pixels: np.ndarray, window: Window, width_px: float = 0.0) -> Cleaned:
-        """Knowing the width of the spots also finds hot pixels on top of one."""
-        flat = flatten(self._corrections.apply(pixels, window), None if self._blind is None else self._blind[window])
-        counts = flat.image
-        rest = counts if self._pattern is None else counts - self._pattern[window]
-        image, noise_adu = normalise(flat._replace(image=rest))
+        """With the width of the spots, this is a look at one of them, which also finds hot pixels on top of it."""
+        pixels, blind = self._corrections.apply(pixels, window), None if self._blind is None else self._blind[window]
+        top, left = window[0].start, window[1].start
+        window = np.s_[top : top + pixels.shape[0], left : left + pixels.shape[1]]
+        cleaned = self._with_known_sky(pixels, window, blind, not width_px) or self._measured(
+            pixels, window, blind, not width_px
+        )
+        correct_pixels(cleaned.image, np.flatnonzero(self.bad[window]))
+        correct_spikes(cleaned.image, width_px, above(cleaned.image, SPIKE_SIGMAS))
+        return cleaned
+
+    def _with_known_sky(
+        self, pixels: np.ndarray, window: Window, blind: np.ndarray | None, is_survey: bool
+    ) -> Cleaned | None:
+        if not (sky := self.sky) or not sky.covers(window) or (is_survey and not sky.follows(window)):
+            return None
+        image, counts = sky.apply(pixels, window, blind, self._pattern)
         remove_banding(image)
-        correct_pixels(image, np.flatnonzero(self.bad[window]))
-        correct_spikes(image, width_px)
-        return Cleaned(image, cv2.patchNaNs(counts, 0) if flat.has_gaps else counts, noise_adu, flat.saturated)
+        return Cleaned(image, counts, sky.noise_adu, False) if sky.fits(image) else None
+
+    def _measured(self, pixels: np.ndarray, window: Window, blind: np.ndarray | None, is_survey: bool) -> Cleaned:
+        counts = (flat := flatten(pixels, blind)).image
+        whitened = normalise(flat if self._pattern is None else flat._replace(image=counts - self._pattern[window]))
+        remove_banding(whitened.image)
+        if is_survey:
+            is_usable = not flat.saturated and flat.levels.shape == tuple(side // CELL_PX for side in counts.shape)
+            self.sky = KnownSky(window, flat, whitened) if is_usable else None
+        counts = cv2.patchNaNs(counts, 0) if flat.has_gaps else counts
+        return Cleaned(whitened.image, counts, whitened.noise_adu, flat.saturated)
 
     def disown(self, window: Window) -> None:
         """What has stood still here is the target."""

@@ -22,14 +22,15 @@ def neighbour_pairs(image: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, n
     return values[0] + values[1], values[2] + values[3]
 
 
-def find_spikes(image: np.ndarray, least: float, width_px: float = 0.0) -> np.ndarray:
+def find_spikes(image: np.ndarray, least: float, width_px: float = 0.0, bright: np.ndarray | None = None) -> np.ndarray:
     """Flat indices of pixels above `least` whose light does not spread in both directions.
 
     Beside the peak of a spot only 1.5 px wide at half height, each pair of neighbours still holds
     half as much as the peak. Hot pixels, pairs of them and bad columns have an empty pair.
     Knowing the spot's Gaussian sigma, `width_px`, also finds them on top of a spot.
+    `bright` are all the pixels above `least`, if the caller has a quicker way to find them.
     """
-    index = np.flatnonzero(image > least)
+    index = np.flatnonzero(image > least) if bright is None else bright
     if not len(index):
         return index
     spread = np.minimum(*neighbour_pairs(image, index))
@@ -49,6 +50,6 @@ def correct_pixels(image: np.ndarray, index: np.ndarray) -> None:
         image.put(index, np.where(high - low < 2, (low + high) / 2, np.where(np.isnan(low), 0, low)))
 
 
-def correct_spikes(image: np.ndarray, width_px: float = 0.0) -> None:
+def correct_spikes(image: np.ndarray, width_px: float = 0.0, bright: np.ndarray | None = None) -> None:
     """Remove hot pixels and particle hits that stand out in this one whitened picture."""
-    correct_pixels(image, find_spikes(image, SPIKE_SIGMAS, width_px))
+    correct_pixels(image, find_spikes(image, SPIKE_SIGMAS, width_px, bright))

@@ -10,10 +10,12 @@ _TRIMMED_STEP, _TAIL_STEP = 0.5149 * 2**0.5, 2.2 * 2**0.5
 """For unit Gaussian noise, the mean absolute difference of two pixels: of the lowest 75%, and from 95 to 99%."""
 _ROUNDING_NOISE = 0.4
 """In steps of the converter: a quieter camera still flips between two of them."""
-_LAG_PX = 5
+LAG_PX = 5
 """Nearer pixels share their noise after compression or demosaicing."""
 _SAMPLES, _LARGE_PX = 2000, 100_000
 _GAUSSIAN_SPAN = 1.714
+SEEN, LARGEST = 1e-9, 1e9
+"""Every whitened pixel that the camera sees is lifted by the first, and held within the second."""
 
 
 class Flat(NamedTuple):
@@ -22,50 +24,70 @@ class Flat(NamedTuple):
     least_noise_adu: float
     has_gaps: bool
     saturated: bool
+    levels: np.ndarray
+    dome: np.ndarray
+    """Of each cell, for `sky_under`."""
+    border_adu: float | None = None
 
 
 class Whitened(NamedTuple):
     image: np.ndarray
     """float32; empty sky has mean 0 and standard deviation 1, and only what the camera does not see is exactly 0."""
     noise_adu: float
+    gains: np.ndarray
+    """The reciprocal of the noise, for `enlarged`."""
 
 
 def whiten(pixels: np.ndarray) -> Whitened:
     return normalise(flatten(pixels))
 
 
-def flatten(pixels: np.ndarray, blind: np.ndarray | None = None) -> Flat:
-    """A picture of any depth, less its sky. `blind` marks pixels that are known not to see it."""
+def as_counts(pixels: np.ndarray, blind: np.ndarray | None, border_adu: float | None = None) -> tuple[np.ndarray, bool]:
+    """A float32 copy with NaN where the camera sees nothing, and whether there may be any."""
     with np.errstate(over="ignore"):
-        image = unwrap(pixels).astype(np.float32)
+        image = unwrap(pixels).astype(np.float32, order="C")
     has_gaps = pixels.dtype.kind == "f" and not (np.abs(image) < 1e18).all()
     if has_gaps:
         image[~(np.abs(image) < 1e18)] = np.nan
     if blind is not None:
-        image[blind], has_gaps = np.nan, True
+        image[blind] = np.nan
+    if border_adu is not None:
+        image[image == border_adu] = np.nan
+    return image, has_gaps or blind is not None or border_adu is not None
+
+
+def flatten(pixels: np.ndarray, blind: np.ndarray | None = None) -> Flat:
+    """A picture of any depth, less its sky. `blind` marks pixels that are known not to see it."""
+    (image, has_gaps), border_adu = as_counts(pixels, blind), None
     step = max(round((image.size / _SAMPLES) ** 0.5), 1) | 1
     sample = np.sort(image[::step, ::step], axis=None)
     sample = sample[: np.searchsorted(sample, np.nan)] if has_gaps else sample
     if not len(sample):
-        return Flat(np.zeros_like(image), 1.0, False, False)
+        return Flat(np.zeros_like(image), 1.0, False, False, *np.zeros((2, 1, 1), np.float32))
     lit = sample[np.searchsorted(sample, sample[0], "right") :]
     if _is_border(sample, lit):
-        image[image == sample[0]], sample, has_gaps = np.nan, lit, True
+        border_adu, sample = float(sample[0]), lit
+        image, has_gaps = as_counts(image, None, border_adu)
     middle = float(sample[len(sample) // 2])
     least_adu = _ROUNDING_NOISE * (_step_adu(sample) or (pixels.dtype.kind != "f")) or 1e-6 * abs(middle) + 1e-12
     full_scale_adu = 255 if pixels.dtype.kind != "f" else 1e-30
     saturated = bool(sample[len(sample) * 3 // 10] == sample[-1] >= full_scale_adu)
 
     levels = _filled(_trimmed_means(image, 0.2, 0.8), middle)
+    dome = _parabola(levels)[:, None] + _parabola(levels.T)
+    image -= enlarged(sky_under(levels, dome), image.shape)
+    return Flat(image, least_adu, has_gaps, saturated, levels, dome, border_adu)
+
+
+def sky_under(levels: np.ndarray, dome: np.ndarray) -> np.ndarray:
+    """The sky of the cells that have these levels, for `enlarged`."""
     # A median over cells passes over a spot of 30 px. It would bend a slope or a dome, so those are taken out first.
-    sky = _parabola(levels)[:, None] + _parabola(levels.T)
-    sky += _median_of_neighbours(levels - sky)
+    sky = dome + _median_of_neighbours(levels - dome)
     # What is left all over the picture is cloud, and what is left in one place is an object.
     rest = levels - sky
     limit = 2 * _middle(np.abs(rest), 2 / 3)
     sky += cv2.medianBlur(np.minimum(np.maximum(rest, -limit), limit), 3)
-    image -= _enlarged(sky, image.shape, extrapolate=True)
-    return Flat(image, least_adu, has_gaps, saturated)
+    return 2 * _padded(sky, cv2.BORDER_REPLICATE) - _padded(sky, cv2.BORDER_REFLECT_101)
 
 
 def unwrap(pixels: np.ndarray) -> np.ndarray:
@@ -79,7 +101,7 @@ def unwrap(pixels: np.ndarray) -> np.ndarray:
 def normalise(flat: Flat) -> Whitened:
     """The noise is taken from differences, which neither cloud nor a wide spot enlarges."""
     image = flat.image
-    lag = min(_LAG_PX, image.shape[1] - 1)
+    lag = min(LAG_PX, image.shape[1] - 1)
     rows = 2 if image.size < _LARGE_PX else 4
     steps = np.abs(image[::rows, lag:] - image[::rows, : image.shape[1] - lag])
     noises = _filled(_trimmed_means(steps, 0.0, 0.75, CELL_PX // rows) / np.float32(_TRIMMED_STEP), 0.0)
@@ -89,15 +111,16 @@ def normalise(flat: Flat) -> Whitened:
         least_adu = max(least_adu, _middle(_filled(_trimmed_means(steps, 0.95, 0.99, CELL_PX), 0.0)) / _TAIL_STEP)
     noise_adu = max(_middle(noises), least_adu)
     noises = np.maximum(_median_of_neighbours(noises), max(least_adu, 0.5 * noise_adu))
-    image = image * _enlarged(1 / noises, image.shape, extrapolate=False)
+    gains = _padded(1 / noises, cv2.BORDER_REPLICATE)
+    image = image * enlarged(gains, image.shape)
     if noise_adu < 2 * least_adu:
-        image += np.float32(1e-9)
+        image += np.float32(SEEN)
     if flat.has_gaps:
         cv2.patchNaNs(image, 0)
     # Counted pixels cannot be so far above their noise.
-    return Whitened(
-        np.clip(image, -1e9, 1e9, out=image) if flat.least_noise_adu < _ROUNDING_NOISE else image, noise_adu
-    )
+    if flat.least_noise_adu < _ROUNDING_NOISE:
+        np.clip(image, -LARGEST, LARGEST, out=image)
+    return Whitened(image, noise_adu, gains)
 
 
 def spread(values: np.ndarray) -> float:
@@ -182,10 +205,12 @@ def _median_of_neighbours(grid: np.ndarray) -> np.ndarray:
     return cv2.medianBlur(cv2.copyMakeBorder(grid, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), 5)[2:-2, 2:-2]
 
 
-def _enlarged(grid: np.ndarray, shape: tuple[int, ...], extrapolate: bool) -> np.ndarray:
-    padded = cv2.copyMakeBorder(grid, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
-    if extrapolate:
-        padded = 2 * padded - cv2.copyMakeBorder(grid, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
-    large = cv2.resize(padded, None, fx=CELL_PX, fy=CELL_PX, interpolation=cv2.INTER_LINEAR)
+def _padded(grid: np.ndarray, border: int) -> np.ndarray:
+    return cv2.copyMakeBorder(grid, 1, 1, 1, 1, border)
+
+
+def enlarged(grid: np.ndarray, shape: tuple[int, ...], tall_px: int = CELL_PX) -> np.ndarray:
+    """From cells to pixels. The grid is centred on the picture, and reaches a cell beyond it."""
+    large = cv2.resize(grid, None, fx=CELL_PX, fy=tall_px, interpolation=cv2.INTER_LINEAR)
     top, left = ((length - side + 1) // 2 for length, side in zip(large.shape, shape, strict=True))
     return large[top : top + shape[0], left : left + shape[1]]

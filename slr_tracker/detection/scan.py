@@ -1,0 +1,54 @@
+"""Find the few among many. Each search counts a chunk with vector instructions, and looks into it only if need be."""
+
+import numpy as np
+
+from slr_tracker.detection.kernel import kernel
+
+_CHUNK = 64
+
+
+@kernel
+def above(image: np.ndarray, least: float) -> np.ndarray:
+    """The flat indices of the pixels over `least`."""
+    flat, limit = image.ravel(), np.float32(least)
+    counts = np.empty(-(-len(flat) // _CHUNK), np.int32)
+    for chunk in range(len(counts)):
+        count, first = np.int32(0), np.uint64(chunk * _CHUNK)
+        for i in range(min(_CHUNK, len(flat) - chunk * _CHUNK)):
+            count = np.int32(count + (flat[first + np.uint64(i)] > limit))
+        counts[chunk] = count
+    index, found = np.empty(counts.sum() + 1, np.int64), 0
+    for chunk in range(len(counts)):
+        if counts[chunk]:
+            for place in range(chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(flat))):
+                index[found] = place
+                found += flat[place] > limit
+    return index[:found]
+
+
+@kernel
+def squares_around(places_px: np.ndarray, reaches_px: np.ndarray) -> np.ndarray:
+    """For `touching`. Each is a pixel larger than asked, which covers all rounding."""
+    squares = np.empty((3, len(places_px)), np.float32)
+    for n in range(len(places_px)):
+        squares[0, n], squares[1, n], squares[2, n] = places_px[n].real, places_px[n].imag, reaches_px[n] + 1
+    return squares
+
+
+@kernel
+def touching(squares: np.ndarray, among: int, place_px: complex, reach_px: float, found: np.ndarray) -> int:
+    """How many of the first `among` squares touch the one around this place. Their indices go to `found`, in order."""
+    x, y, reach, count = np.float32(place_px.real), np.float32(place_px.imag), np.float32(reach_px), 0
+    for first in range(0, among, _CHUNK):
+        size, hits = min(_CHUNK, among - first), np.int32(0)
+        for i in range(size):
+            hits = np.int32(hits + _touches(squares, np.uint64(first + i), x, y, reach))
+        for k in range(first, first + size * (hits > 0)):
+            if _touches(squares, np.uint64(k), x, y, reach):
+                found[count], count = k, count + 1
+    return count
+
+
+@kernel
+def _touches(squares: np.ndarray, k: np.uint64, x: np.float32, y: np.float32, reach: np.float32) -> bool:
+    return max(abs(squares[0, k] - x), abs(squares[1, k] - y)) < squares[2, k] + reach
