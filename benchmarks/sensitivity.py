@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib import pyplot
-from slr_tracker.daemon.tuning import tune_process
 
 from benchmarks.passes import INTERVAL_S, Follower, Result, ours, score, shots
 from benchmarks.peers import Phd2, Pypogs
@@ -36,7 +35,6 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="without the peers")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
-    tune_process()
     network, given = OnnxNetwork(), round(arguments.seconds / INTERVAL_S)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.passes)
 

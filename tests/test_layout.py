@@ -1,3 +1,4 @@
+import importlib
 import re
 import shutil
 import subprocess
@@ -24,3 +25,8 @@ def test_a_change_in_one_kernel_compiles_those_anew_that_call_it(tmp_path):
 def test_no_two_classes_share_a_name():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "slr_tracker").rglob("*.py"))
     assert [name for name, count in Counter(re.findall(r"(?m)^class (\w+)", source)).items() if count > 1] == []
+
+
+def test_every_benchmark_can_be_loaded():
+    names = [f"benchmarks.{path.stem}" for path in (ROOT / "benchmarks").glob("[a-z]*.py")]
+    assert all(importlib.import_module(name).__doc__ for name in names)

@@ -89,10 +89,17 @@ class CameraSettings(Section):
 class DetectorSettings(Section):
     model: FilePath = key("gmf-net", "Or `good-net`, or an ONNX file.", fixed=True)
     device: Literal["auto", "cpu", "cuda"] = key(
-        "auto", "CUDA if it works, else the CPU. `cuda` is an error where there is none. Or `cpu`.", fixed=True
+        "auto",
+        "The faster for the work, which for the daemon is the CPU. Or `cpu`, or `cuda`, an error where there is none.",
+        fixed=True,
     )
-    sweep: bool = key(False, "While searching, also run the network over the whole frame. Meant for a GPU.")
     min_score: Number = key(0.4, "To list a detection.", gt=0, lt=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_sweep(cls, values: Any) -> Any:
+        """Settings and recordings of release 0.2.0 have it."""
+        return {name: values[name] for name in values if name != "sweep"} if isinstance(values, dict) else values
 
 
 class TrackingSettings(Section):

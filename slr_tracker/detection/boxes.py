@@ -41,6 +41,10 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(areas - shared, 1e-9)
 
 
+def tiles_at_once(side_px: int) -> int:
+    return max(_BATCH_PX // side_px**2, 1)
+
+
 def find_boxes(
     image: np.ndarray, network: Callable[[np.ndarray], np.ndarray], model: Description, min_score: float
 ) -> np.ndarray:
@@ -49,7 +53,7 @@ def find_boxes(
     side = model.tile_px
     image, zoom = shrunk(image, side) if model.shrink else (image, 1.0)
     spans = [(across, down) for down in _spans(image.shape[0], side) for across in _spans(image.shape[1], side)]
-    found, batch = [], max(_BATCH_PX // side**2, 1)
+    found, batch = [], tiles_at_once(side)
     for first in range(0, len(spans), batch):
         some = spans[first : first + batch]
         tiles = np.array([cut(image, across[0] + side // 2, down[0] + side // 2, side)[0] for across, down in some])

@@ -73,14 +73,3 @@ def _best_boxes(outputs: np.ndarray, middle: float) -> np.ndarray:
                 if trail_score > best[n, 1, 0]:
                     best[n, 1, 0], best[n, 1, 1], best[n, 1, 2] = trail_score, width, height
     return best
-
-
-def sweep(network: Network, image: np.ndarray, min_score: float) -> np.ndarray:
-    """The places at which the network sees a point anywhere in a whitened picture."""
-    side, step = network.tile_px, network.tile_px * 3 // 4
-    padded = np.pad(network_input(image[None])[0, 0], [(0, max(side - n, (side - n) % step)) for n in image.shape])
-    tiles = np.lib.stride_tricks.sliding_window_view(padded, (side, side))[::step, ::step]
-    outputs = network(np.ascontiguousarray(tiles).reshape(-1, 1, side, side))
-    tile, anchor = np.nonzero(outputs[:, 4] >= min_score)
-    boxes, corners_px = outputs[tile, :4, anchor], step * np.column_stack(np.divmod(tile, tiles.shape[1])[::-1])
-    return (corners_px + (boxes[:, :2] + boxes[:, 2:] - 1) / 2) @ [1, 1j]

@@ -1,18 +1,21 @@
-"""Load an ONNX model and run it on CUDA where that works, else on the CPU."""
+"""Load an ONNX model, and run it on the device that suits its work."""
 
 import hashlib
 import json
+from functools import partial
 
 import numpy as np
 
 from slr_tracker.detection import single_frame
-from slr_tracker.detection.boxes import Description, find_boxes
+from slr_tracker.detection.boxes import Description, find_boxes, tiles_at_once
 from slr_tracker.detection.imaging.tiles import prepare
 from slr_tracker.detection.onnx_runtime import (
     CUDA,
     FixedBatches,
+    Runner,
     cuda_session,
     in_half_precision,
+    is_faster,
     open_session,
     run_session,
 )
@@ -27,12 +30,8 @@ class OnnxNetwork:
         self.name, path = name_or_file, shipped_file(name_or_file, ".onnx")
         content = read_bytes(path, 2_000_000_000)
         self.sha256 = hashlib.sha256(content).hexdigest()
-        session = cuda_session(content) if device != "cpu" else None
-        if session is None and device == "cuda":
-            raise Refusal('detector.device: "cuda" was asked for, but no CUDA device works here; use "auto" or "cpu"')
-        self.device = "cuda" if session else "cpu"
         try:
-            self._session = session or open_session(content, "CPUExecutionProvider")
+            self._session = open_session(content, "CPUExecutionProvider")
             description = json.loads(self._session.get_modelmeta().custom_metadata_map["slr_tracker"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise Refusal(f"{path}: not a model written by `slr-tracker export`") from error
@@ -40,9 +39,20 @@ class OnnxNetwork:
             raise Refusal(f"{path}: made for a newer slr-tracker; upgrade, or export it again with this one")
         self.description = Description(**description)
         self.tile_px = self.description.tile_px
-        half = in_half_precision(content, session, CUDA) if session and self.classifies_spots else None
-        self.precision = "half" if half else "full"
-        self._fixed = FixedBatches(half or session, "cuda") if session else None
+        self.device, self.precision = "cpu", "full"
+        self._run: Runner = partial(run_session, self._session)
+        # A station model is shown a few small tiles at a time. Merely trying CUDA for those would cost 1.5 GB.
+        if device == "cuda" or (device == "auto" and not self.classifies_spots):
+            self._try_cuda(content, device == "cuda")
+
+    def _try_cuda(self, content: bytes, is_demanded: bool) -> None:
+        if session := cuda_session(content):
+            half = in_half_precision(content, session, CUDA) if self.classifies_spots else None
+            run, tile = FixedBatches(half or session, "cuda"), self._session.get_inputs()[0].shape[1:]
+            if is_demanded or is_faster(run, self._run, np.zeros((tiles_at_once(self.tile_px), *tile), np.float32)):
+                self._run, self.device, self.precision = run, "cuda", "half" if half else "full"
+        elif is_demanded:
+            raise Refusal('detector.device: "cuda" was asked for, but no CUDA device works here; use "auto" or "cpu"')
 
     def detect(self, pixels: np.ndarray, min_score: float) -> list[Detection]:
         """A station model classifies what the matched filter proposes. Any other is run over the whole picture."""
@@ -70,4 +80,4 @@ class OnnxNetwork:
         return model.input == "whitened" and model.classes == ["point", "trail"] and not model.shrink
 
     def __call__(self, tiles: np.ndarray) -> np.ndarray:
-        return self._fixed(tiles) if self._fixed else run_session(self._session, tiles)
+        return self._run(tiles)

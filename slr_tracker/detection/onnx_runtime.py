@@ -2,6 +2,9 @@
 
 import ctypes
 import os
+import timeit
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +16,18 @@ import onnxruntime  # noqa: E402
 
 onnxruntime.set_default_logger_severity(4)
 CUDA = "CUDAExecutionProvider"
+Runner = Callable[[np.ndarray], np.ndarray]
 _BATCHES_PX = (8 * 32 * 32, 256 * 32 * 32)
 
 
 def run_session(session: onnxruntime.InferenceSession, tiles: np.ndarray) -> np.ndarray:
     return session.run(["boxes_and_scores"], {"tiles": tiles})[0]
+
+
+def is_faster(one: Runner, other: Runner, tiles: np.ndarray) -> bool:
+    """The best of three, since the first run of a shape tunes itself."""
+    one_s, other_s = (min(timeit.repeat(partial(run, tiles), number=1, repeat=3)) for run in (one, other))
+    return one_s < other_s
 
 
 class FixedBatches:

@@ -198,7 +198,7 @@ class Session:
         A search for a faint target begins again, since it holds a hundred frames.
         """
         if self.pipeline.tracker:
-            self.pipeline.tracker.full_frame.faint = None
+            self.pipeline.tracker.full_frame.forget_what_is_not_saved()
         return [part.copy() for part in pack(self.pipeline)]
 
     def restore(self, checkpoint: Sequence[np.ndarray]) -> None:

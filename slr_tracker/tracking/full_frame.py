@@ -8,11 +8,11 @@ from typing import Annotated
 import numpy as np
 
 from slr_tracker.config.kinds import Place
-from slr_tracker.detection.blobs import BLOB, binned, excess_noise, filter_octaves, find_blobs
-from slr_tracker.detection.classifier import Network, sweep
+from slr_tracker.detection.blobs import binned, excess_noise, filter_octaves, find_blobs
+from slr_tracker.detection.classifier import Network
 from slr_tracker.detection.imaging.sensor import SensorModel
 from slr_tracker.detection.imaging.tiles import Window, window_around
-from slr_tracker.detection.spot import NARROWEST_PX, USUAL_WIDTH_PX, WIDEST_PX, centroid, width_across
+from slr_tracker.detection.spot import NARROWEST_PX, USUAL_WIDTH_PX, WIDEST_PX, width_across
 from slr_tracker.tracking.appearance import Appearances
 from slr_tracker.tracking.explain import explain, remember
 from slr_tracker.tracking.faint_search import FaintSearch
@@ -72,6 +72,9 @@ class FullFrameDetector:
         self.table, self.field, self._appearances = TrackTable(), StarField(), Appearances(self._network, self.sensor)
         self._sides, self.time_s, self._mount_px, self.faint = (0, self.shape[0], 0, self.shape[1]), -math.inf, 0j, None
 
+    def forget_what_is_not_saved(self) -> None:
+        self.faint = self.sensor.sky = None
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.sensor.bad.shape
@@ -118,8 +121,8 @@ class FullFrameDetector:
             image = self.sensor.scenery.remove(self.sensor.clean(view.pixels, window, width_px).image, window)
         advance(target, image, image, _corner_px(window), now, self.table.footprints(now))
 
-    def add(self, view: View, target_id: int, ignored: list[int], coast_s: float, sweeping: float | None) -> None:
-        """`ignored` are tracks that are no stars. With `sweeping`, the network proposes blobs with that score too."""
+    def add(self, view: View, target_id: int, ignored: list[int], coast_s: float) -> None:
+        """`ignored` are tracks that are no stars."""
         table, target = self.table, self.table.find(target_id)
         self._choose_window(target)
         cleaned, corner_px = self.sensor.clean(view.pixels, self.window), _corner_px(self.window)
@@ -152,8 +155,6 @@ class FullFrameDetector:
         spared = None
         if len(target):
             spared = _spared(self.shape, target["place_px"][0], target["width_px"][0])
-        if sweeping:
-            blobs = np.concatenate([blobs, self._swept(image, sweeping)])
         blobs["place_px"] += corner_px
         table.take_up(blobs, now)
 
@@ -199,14 +200,6 @@ class FullFrameDetector:
             self.circumstances(view).slowest_px_s * view.interval_s + 1,
             view.untried_px,
         )
-
-    def _swept(self, image: np.ndarray, min_score: float) -> np.ndarray:
-        width_px, found = self.width_px or USUAL_WIDTH_PX, {}
-        for start_px in sweep(self._network, image, min_score).tolist():
-            place_px, snr, _ = centroid(image, 0.0, start_px, width_px)
-            if 0.7 * BLOB_SNR < snr < BLOB_SNR:
-                found[np.round(place_px / 2)] = 0, place_px, snr, width_px, 0, width_px
-        return np.array(list(found.values()), BLOB)
 
     def _learn_width(self, image: np.ndarray, corner_px: complex) -> None:
         """From the stars or, with none, from whatever looks like a spot. Faint ones have no shape to speak of."""

@@ -106,10 +106,9 @@ class Tracker:
         return max(self.settings.tracking.coast_s, 2.5 * view.interval_s)
 
     def _detect_all(self, view: View) -> None:
-        self._detected_all, table, detector = True, self.full_frame.table, self.settings.detector
+        self._detected_all, table = True, self.full_frame.table
         rejected = self.choice.rejected_ids(table.tracks, self.full_frame.time_s, view.mount_px)
-        sweeping = detector.min_score if detector.sweep and not self._target_id else None
-        self.full_frame.add(view, self._target_id, rejected, self._coast_s(view), sweeping)
+        self.full_frame.add(view, self._target_id, rejected, self._coast_s(view))
         self.choice.follow(table.tracks, view.time_s, view.mount_px)
         if not len(target := self._target):
             self._target_id = 0

@@ -1,23 +1,25 @@
 import math
+import time
 
 import numpy as np
 import pytest
 from hypothesis import given, strategies
 
+from slr_tracker.config.settings import validate
+from slr_tracker.detection import onnx_network
 from slr_tracker.detection.beam import find_beam
 from slr_tracker.detection.blobs import filter_octaves, find_blobs, matched
 from slr_tracker.detection.boxes import Description, find_boxes
-from slr_tracker.detection.classifier import sweep
 from slr_tracker.detection.imaging.tiles import network_input
 from slr_tracker.detection.onnx_network import OnnxNetwork
-from slr_tracker.detection.onnx_runtime import FixedBatches, in_half_precision
+from slr_tracker.detection.onnx_runtime import FixedBatches, has_nvidia_driver, in_half_precision
 from slr_tracker.detection.shipped import shipped_file
-from slr_tracker.detection.spot import centroid, centroid_error_px, fit_spot, width_across
+from slr_tracker.detection.spot import centroid, centroid_error_px, fit_spot, probe, probe_grid, width_across
 from slr_tracker.detection.stack import ShiftAndAddStack
 from slr_tracker.errors import Refusal
 from slr_tracker.simulation.optics import Psf
 from slr_tracker.simulation.sky import Laser, backscatter
-from tests.support import Watcher, network, sky, spot
+from tests.support import network, spot
 
 
 @given(strategies.floats(20, 60), strategies.floats(20, 30), strategies.floats(2.2, 9))
@@ -109,7 +111,7 @@ def test_a_sky_without_a_beam_gives_none(rng):
 
 
 def test_cuda_by_name_is_an_error_where_there_is_none():
-    if network().device == "cuda":
+    if has_nvidia_driver():
         assert OnnxNetwork(device="cuda").device == "cuda"
     else:
         with pytest.raises(Refusal, match="no CUDA device works"):
@@ -133,10 +135,27 @@ def test_the_gpu_path_gives_the_same_answers_when_run_on_the_cpu(rng):
             assert fixed(tiles[:count])[:, 4:] == pytest.approx(network()(tiles[:count])[:, 4:], abs=tolerance)
 
 
-def test_a_sweep_finds_a_point_anywhere_and_the_tracker_locks_with_it(rng):
-    for x, y in ((30.2, 24.6), (93.0, 64.4)):
-        assert np.abs(sweep(network(), spot((70, 100), x, y, 12, rng), 0.4) - complex(x, y)).max() < 1.5
-    assert Watcher(sky(6), detector={"sweep": True}).run(20)[1][-1] < 2
+def test_auto_takes_the_gpu_only_where_it_is_faster_and_never_for_single_tiles(monkeypatch):
+    """A session on the CPU stands in for CUDA."""
+    monkeypatch.setattr(
+        onnx_network, "cuda_session", lambda content: onnx_network.open_session(content, "CPUExecutionProvider")
+    )
+    for delay_s, device in ((0, "cuda"), (0.2, "cpu")):
+        monkeypatch.setattr(onnx_network, "run_session", lambda *_: time.sleep(0.1))
+        monkeypatch.setattr(onnx_network, "FixedBatches", lambda *_, delay_s=delay_s: lambda tiles: time.sleep(delay_s))
+        assert (OnnxNetwork("gmf-net-irstd").device, OnnxNetwork("gmf-net").device) == (device, "cpu")
+
+
+def test_settings_with_the_sweep_of_the_last_release_still_open():
+    assert validate({"detector": {"sweep": True, "min_score": 0.3}}).detector.min_score == 0.3
+
+
+def test_the_grid_of_probes_is_the_probe_at_each_place(rng):
+    image = spot((50, 70), 12, 40, 30, rng)
+    for place_px, width_px in ((10.3 + 41.6j, 1.4), (66.5 + 2.2j, 5.0)):
+        steps = 1.5 * width_px * np.arange(-4, 5)
+        each = [[probe(image, 0.2, place_px + complex(x, y), width_px)[0] for x in steps] for y in steps]
+        assert probe_grid(image, 0.2, place_px, width_px, 1.5 * width_px, 4) == pytest.approx(np.array(each), abs=1e-3)
 
 
 def test_a_second_look_maps_every_view_back_to_the_picture():

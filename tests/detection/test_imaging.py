@@ -6,6 +6,7 @@ from slr_tracker.detection.imaging.corrections import WHOLE, SensorCorrections
 from slr_tracker.detection.imaging.sensor import SensorModel
 from slr_tracker.detection.imaging.spikes import correct_spikes
 from slr_tracker.detection.imaging.whiten import whiten
+from slr_tracker.detection.scan import above, squares_around, touching
 from slr_tracker.errors import Refusal
 from tests.support import spot
 
@@ -90,3 +91,37 @@ def test_dark_and_flat_restore_an_even_field(rng):
     assert np.ptp(sensor.apply(dark + 500 * flat)) < 0.01
     with pytest.raises(Refusal, match="camera.dark is 30 x 20"):
         sensor.check((20, 31))
+
+
+@pytest.mark.parametrize("change", ["none", "cloud", "brighter", "noisier", "saturated"])
+def test_a_frame_that_starts_from_the_last_ones_sky_is_cleaned_as_if_alone(rng, change):
+    rows, columns = np.mgrid[:203, :250]
+    sensor, sky = SensorModel(rows.shape, SensorCorrections(), ()), 300 + 0.2 * columns + 0.1 * rows
+    for n in range(12):
+        noise, added = 10 * (1 + 0.2 * (change == "noisier" and n > 5)), 0
+        if change == "cloud":
+            added = 15 * np.sin(columns / 40 + n / 4) * np.cos(rows / 50)
+        elif change in ("brighter", "saturated") and n > 5:
+            added = 40 if change == "brighter" else 1e6
+        pixels = (sky + added + rng.normal(0, noise, sky.shape)).clip(0, 65535).astype(np.uint16)
+        cleaned, alone = (
+            each.clean(pixels, WHOLE) for each in (sensor, SensorModel(rows.shape, SensorCorrections(), ()))
+        )
+        assert cleaned.saturated == alone.saturated and (cleaned.image - alone.image).std() < 0.15
+        assert cleaned.image.std() == pytest.approx(alone.image.std(), abs=0.03)
+    assert change not in ("none", "cloud") or sensor.sky.uses > 3
+
+
+def test_what_is_above_and_what_touches_are_found_as_by_looking_at_each(rng):
+    image, places_px, reaches_px = (
+        rng.normal(size=(37, 91)).astype("f4"),
+        rng.uniform(0, 99, (200, 2)) @ [1, 1j],
+        rng.uniform(0, 9, 200),
+    )
+    assert above(image, 2.0).tolist() == np.flatnonzero(image > 2).tolist()
+    found, away_px = np.empty(200, np.int64), places_px[:150] - (40 + 50j)
+    count = touching(squares_around(places_px, reaches_px), 150, 40 + 50j, 12.0, found)
+    assert (
+        found[:count].tolist()
+        == np.flatnonzero(np.maximum(abs(away_px.real), abs(away_px.imag)) < reaches_px[:150] + 13).tolist()
+    )

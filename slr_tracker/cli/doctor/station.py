@@ -13,7 +13,6 @@ from slr_tracker.cli.doctor.frames import examine_frames
 from slr_tracker.config.access import api_url
 from slr_tracker.config.settings import Settings
 from slr_tracker.daemon.daemon import bind_api
-from slr_tracker.detection.onnx_runtime import has_nvidia_driver
 from slr_tracker.errors import Refusal
 from slr_tracker.guidance.aim import missing_calibration
 from slr_tracker.mounts.bridge import find_mount
@@ -29,9 +28,7 @@ def examine(config: Path, settings: Settings, wait_s: float) -> Iterator[Finding
         yield Finding("model", "ok", network.name)
     except Refusal as refusal:
         yield Finding("model", "fail", str(refusal), 'set detector.model = "gmf-net" and detector.device = "auto"')
-    if network and network.device == "cpu" and settings.detector.device == "auto" and has_nvidia_driver():
-        yield Finding("gpu", "warn", "there is an NVIDIA driver, but CUDA does not work", "pip install '.[cuda]'")
-    elif network:
+    if network:
         yield Finding("gpu", "ok", "CUDA" if network.device == "cuda" else "none is used; the CPU is enough")
     try:
         client = Client(settings.api)
