@@ -2,6 +2,9 @@ import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+if os.name == "nt":
+    # Wine lacks it, and without it shutil copies in the plain way.
+    vars(__import__("_winapi")).pop("CopyFile2", None)
 
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
