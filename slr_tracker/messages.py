@@ -89,6 +89,16 @@ class Frame(NamedTuple):
     """Its first row is drawn at the bottom."""
 
 
+class Counts(NamedTuple):
+    """In the range gate."""
+
+    photons: int = 0
+    noise: float = 0.0
+    """What the station expects of the background alone."""
+    span_s: float = 0.0
+    """Of the shots."""
+
+
 @dataclass(frozen=True)
 class Detection:
     x: float

@@ -1,10 +1,12 @@
 """The real daemon on a simulated station."""
 
 import math
+import shutil
 import tempfile
 import time
 from collections import deque
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +18,7 @@ from slr_tracker.daemon.api.server import Weather
 from slr_tracker.daemon.daemon import running_daemon
 from slr_tracker.guidance.optics import Scale
 from slr_tracker.messages import Json
+from slr_tracker.records.recording import KEEP
 from slr_tracker.simulation.loopback import LoopbackStation, free_port
 from slr_tracker.simulation.mount import Drive, SimulatedMount, random_disturbance
 from slr_tracker.simulation.ranging import Ranging
@@ -80,12 +83,29 @@ class _DemoStation(LoopbackStation):
         return np.mean(np.abs(errors[1:] or errors) ** 2, axis=0)
 
 
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """Recordings that are marked to keep outlive it, in the working folder."""
+    folder, home = Path(tempfile.mkdtemp()), Path("demo-recordings").absolute()
+    try:
+        yield folder
+    finally:
+        try:
+            for mark in sorted(folder.glob(f"state/recordings/*/{KEEP}")):
+                home.mkdir(exist_ok=True)
+                print(f"Kept: {shutil.move(mark.parent, home)}")
+        except OSError as error:
+            print(f"The recordings stay in {folder / 'state/recordings'}, as they cannot be moved: {error}")
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def run_demo(duration_s: float, port: int | None, seed: int, daylight: bool) -> bool:
     """Returns whether it steered."""
     seconds = deque[np.ndarray](maxlen=3600)
     with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(_DemoStation(Path(folder), seed, port or free_port(), daylight)) as station,
+        _scratch_folder() as folder,
+        closing(_DemoStation(folder, seed, port or free_port(), daylight)) as station,
         running_daemon(station.config, station.weather) as (service, _),
     ):
         print(f"Console:     {api_url(service.settings.api)}/\nCorrections: slr-tracker listen {station.address}\n")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import zmq
 
 from slr_tracker.messages import Json
-from slr_tracker.records.telemetry import Begin, End, Preview, Save, Sent
+from slr_tracker.records.telemetry import Begin, End, Preview, Save, SearchMap, Sent
 from slr_tracker.session.entry import Entry
 from slr_tracker.session.saved_state import SavedState
 from slr_tracker.wire.packing import pack, unpack
@@ -38,7 +38,10 @@ class Reply(NamedTuple):
     detections: Json | None = None
 
 
-_KINDS = {kind.__name__.encode(): kind for kind in (Request, Reply, Snapshot, Entry, Sent, Preview, Begin, Save, End)}
+_KINDS = {
+    kind.__name__.encode(): kind
+    for kind in (Request, Reply, Snapshot, Entry, Sent, Preview, SearchMap, Begin, Save, End)
+}
 
 
 class Line:

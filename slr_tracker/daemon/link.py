@@ -23,6 +23,9 @@ _PATIENCE_S = 2.0
 class LoopDown(Exception):
     """The real-time process is dead, or does not answer."""
 
+    def __init__(self, cause: str = "the real-time loop does not answer") -> None:
+        super().__init__(cause)
+
 
 class LoopLink:
     def __init__(self, settings: Settings, saved: SavedState) -> None:

@@ -197,7 +197,7 @@ class Loop:
         session, now_ns, source, self._snapshot_s = self._session, time.time_ns(), self._source, time.monotonic()
         status = session.status(utc_moment(now_ns)) | self._meter.read(now_ns)
         status["frames"] |= {"dropped": source.dropped, "bad": source.bad, "last_problem": source.last_problem}
-        status["controls"], status["recording"] = source.controls(), {"demanded": self._telemetry.demanded}
+        status["controls"], status["recording"] = source.controls(), self._telemetry.describe_recording()
         changes = differences(self._first_settings, session.settings.model_dump())
         return Snapshot(self._snapshot_s, status, session.save(now_ns, self._running), changes)
 

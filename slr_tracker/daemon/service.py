@@ -3,6 +3,7 @@
 import logging
 import time
 from contextlib import ExitStack, closing, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +24,18 @@ from slr_tracker.records.history_reader import HistoryReader
 from slr_tracker.records.recorder import Recorder
 from slr_tracker.records.recording import code_fingerprint
 from slr_tracker.records.recording_store import RecordingStore
-from slr_tracker.records.telemetry import End, Preview, Sent
+from slr_tracker.records.telemetry import End, Preview, SearchMap, Sent
 from slr_tracker.session.commands import COMMANDS
 from slr_tracker.session.saved_state import SavedState
 
 log = logging.getLogger(__name__)
 _RECORDER_REST_S = 30.0
 _LIVE_S = 0.6
+_RECORDING_WORDS = {True: "start recording", False: "stop recording"}
+_CALIBRATED_WORDS = (
+    "calibrated: {scale_arcsec_px:.4f}″ a pixel, at {angle_deg:.2f}°, {mirroring}, with a delay of {delay_s:.3f} s, "
+    "a lag of {lag_s:.3f} s and residuals of {residual_rms_px[0]:.2f} and {residual_rms_px[1]:.2f} px"
+)
 
 
 class Service:
@@ -60,8 +66,8 @@ class Service:
         return self.supervisor.settings
 
     def _hear(self, item: Any) -> None:
-        if isinstance(item, Preview):
-            self.live.preview = item
+        if isinstance(item, Preview | SearchMap):
+            self.live.show(item)
             return
         if isinstance(item, Sent):
             self.live.add(item)
@@ -70,8 +76,10 @@ class Service:
 
     def status(self) -> Json:
         status = self.supervisor.fresh_snapshot().status
+        recording = status["recording"]
+        problem = self.recorder.problem if recording["demanded"] or recording["when"] != "on-demand" else None
         return status | {
-            "recording": status["recording"] | {"writing": self.recorder.writing, "problem": self.recorder.problem},
+            "recording": recording | {"writing": self.recorder.writing, "problem": problem},
             "settings_problem": self.settings_keeper.problem,
             "history_problem": self.history.problem,
             "loop_restarts": self.supervisor.restarts,
@@ -94,15 +102,16 @@ class Service:
         return self._command(name, who, body)
 
     def _command(self, name: str, who: str, body: Json) -> Json:
-        words = COMMANDS[name].function.__name__.replace("_", " ") if name in COMMANDS else name
-        text = ", ".join([words, *(f"{key} {_plain(value)}" for key, value in body.items() if value is not None)])
+        words = COMMANDS[name].in_words(body) if name in COMMANDS else _RECORDING_WORDS[body["wanted"]]
+        note = partial(self.history.note, "action", who=who, time_ns=time.time_ns())
         try:
             with self.predictions.offering(body["target_id"]) if name == "pass" else nullcontext():
-                self.supervisor.call(name, body, who)
+                after = self.supervisor.call(name, body, who).snapshot
         except (Refusal, LoopDown) as error:
-            self.history.note("action", f"{text}, refused: {str(error) or 'the loop does not answer'}", who)
+            # A stop that was not answered may still be carried out.
+            note(f"{words}: {'refused' if isinstance(error, Refusal) else 'failed'}, as {error}")
             raise
-        self.history.note("action", text, who)
+        note(words, pass_id=after and after.status["message"]["pass_id"] - (name == "pass/end"))
         if name == "record":
             self.recorder.problem = None
         if name in ("aim", "guidance/resume"):
@@ -143,13 +152,13 @@ class Service:
         if (problem := status["prediction_problem"]) and problem != self._prediction_problem:
             log.warning("tracking without a prediction: %s", problem)
         self._prediction_problem = problem
-        if calibration and calibration != self._calibration:
-            self.history.note("calibration", " ".join(filter(None, [calibration["state"], calibration.get("cause")])))
+        if calibration and calibration != self._calibration and calibration["state"] != "running":
+            self.history.note("calibration", _calibration_in_words(calibration))
         self._calibration = calibration
         if time.monotonic() - self._watched_s < 1:
             self.supervisor.call("watch")
         else:
-            self.live.preview = None
+            self.live.forget()
         if self.recorder.stops != self._stops_seen:
             self._stops_seen = self.recorder.stops
             self.supervisor.call("rest", {"duration_s": _RECORDER_REST_S})
@@ -171,7 +180,7 @@ class Service:
         self.history.note("daemon", "stopped")
 
 
-def _plain(value: object) -> str:
-    if isinstance(value, dict):
-        return " ".join(map(_plain, value.values()))
-    return f"{value:g}" if isinstance(value, float) else str(value)
+def _calibration_in_words(result: Json) -> str:
+    if result["state"] == "failed":
+        return f"the calibration has failed: {result['cause']}"
+    return _CALIBRATED_WORDS.format(**result, mirroring="mirrored" if result["mirrored"] else "not mirrored")

@@ -40,6 +40,8 @@ class SettingsKeeper:
         """Those that the session has made itself, such as a calibration."""
         with self._lock:
             settings = self._supervisor.settings
+            if settings == self._saved:
+                self.problem = None
             if settings == self._saved or time.monotonic() - self._failed_s < _RETRY_S:
                 return
             self._history.note_settings(settings, who)

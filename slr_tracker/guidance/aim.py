@@ -29,6 +29,8 @@ class Aim:
     fixed_px: complex = 0j
     """The configured pixel, or the middle of the frame."""
     place_px: complex | None = None
+    is_set: bool = False
+    """Otherwise `place_px` only stands in for an aim point."""
     inhibit: InhibitReason | None = None
     _first_seen: Geometry | None = None
     _rebinning: Rebinning | InhibitReason = Rebinning()
@@ -45,7 +47,7 @@ class Aim:
         self.geometry, self._first_seen = geometry, self._first_seen or geometry
         self._rebinning = rebinning(settings_geometry(optics, self._first_seen), geometry)
         rebinned, (width, height) = self._rebinning, geometry.size_px
-        self.scale = None
+        self.scale, self.is_set = None, False
         self.place_px = self.fixed_px = complex(width - 1, height - 1) / 2
         if isinstance(rebinned, InhibitReason):
             self.inhibit = missing_calibration(optics) or rebinned
@@ -54,6 +56,7 @@ class Aim:
             self.fixed_px = rebinned.place_px(complex(*optics.aim_px))
         tip_px = self.beam.tip_px if optics.aim == "beam" else self.fixed_px
         self.place_px = (self.fixed_px if tip_px is None else tip_px) + rebinned.length_px(complex(*optics.trim_px))
+        self.is_set = (tip_px if optics.aim == "beam" else optics.aim_px) is not None
         turn_deg = field_turn_deg(optics, pointing_deg)
         if optics.arcsec_per_px is not None and not isinstance(turn_deg, InhibitReason):
             self.scale = rebinned.scale(Scale.from_matrix(optics.arcsec_per_px)).turned(turn_deg + 180 * flipped)

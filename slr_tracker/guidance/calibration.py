@@ -52,14 +52,26 @@ class Calibration:
     def untried_px(self) -> float:
         return BLIND_STEP_PX * (self._full_steps < 3 * _STEPS_PER_ROUND)
 
+    @property
+    def _longest_s(self) -> float:
+        return _DURATION_S if self._error < _GOOD_ERROR else 2.2 * _DURATION_S
+
+    def progress(self, now_s: float) -> Json:
+        elapsed_s = now_s - self._steps.began_s
+        return {
+            "stage": "measuring" if self.is_rough else "finding the scale",
+            "steps": self._steps.count,
+            "elapsed_s": round(elapsed_s, 1),
+            "expected_s": round(max(elapsed_s, _DURATION_S if elapsed_s < _DURATION_S else self._longest_s), 1),
+        }
+
     def advance_arcsec(self, now_s: float, model: MountModel, rate_arcsec_s: float) -> complex | None:
         """None once it is over, whether it worked or not."""
         steps = self._steps
         if now_s - self._seen_s > max(3.0, 4 * self._interval_s):
             self.failure = "the spot was lost; choose a brighter star or satellite, clear of others"
         if (axis := steps.due_axis(now_s)) is not None:
-            longest_s = _DURATION_S if self._error < _GOOD_ERROR else 2.2 * _DURATION_S
-            done = now_s - steps.began_s >= longest_s and self._full_steps >= _LEAST_FULL_STEPS
+            done = now_s - steps.began_s >= self._longest_s and self._full_steps >= _LEAST_FULL_STEPS
             if done or steps.count - self._full_steps >= _MOST_BLIND_STEPS:
                 return None
             size_arcsec = self._size_arcsec * (1 - 0.5 * uneven(steps.count // 2) * self.is_rough)

@@ -46,6 +46,8 @@ class Passes:
     time_bias: TimeBias | None = None
     told: tuple[float, complex | None] | None = None
     """By the station: a time bias in seconds, and an offset in place of the model's."""
+    is_found: bool = False
+    """At any time in this pass."""
     _fixes: list[Fix] = field(default_factory=list)
     _fix_every_ns: int = _FIX_EVERY_NS
     _restore_until_ns: int = 0
@@ -62,6 +64,7 @@ class Passes:
     def begin(self, target_id: str | None, now_ns: int) -> None:
         self.pointing, self.pass_id, self.target_id = self.learnt_pointing(), self.pass_id + 1, target_id
         self._fixes, self._fix_every_ns, self.time_bias, self.told = [], _FIX_EVERY_NS, None, None
+        self.is_found = False
         self.forget_orbit()
         self.biases = {key: bias for key, bias in self.biases.items() if now_ns - bias.measured_ns < _BIAS_LASTS_NS}
         self.arrive(now_ns)
@@ -80,21 +83,27 @@ class Passes:
         self.ephemeris = self.problem = self._sought_ns = None
 
     def update(self, now_ns: int, settings: Settings) -> None:
-        """Drop a prediction that has run out, and look for one while there is none."""
-        due = self._sought_ns is None or abs(now_ns - self._sought_ns) > _RETRY_NS
+        """Drop a prediction that has run out. Look for one while there is none, and in each new catalogue."""
+        is_due = self._sought_ns is None or (not self.ephemeris and abs(now_ns - self._sought_ns) > _RETRY_NS)
         try:
-            if self.target_id and not self.ephemeris and due:
-                self._sought_ns, age_days, equatorial = (
-                    now_ns,
-                    settings.orbits.max_age_days,
-                    settings.mount.axes == "radec",
-                )
-                orbit, self.problem = self.catalogue.choose(self.target_id, now_ns, age_days), None
-                self.ephemeris = Ephemeris(orbit, settings.site, equatorial, age_days, self._ut1_minus_utc_s(now_ns))
+            if self.target_id and is_due:
+                self._choose(self.target_id, now_ns, settings)
             if self.ephemeris:
                 self.ephemeris.check(now_ns)
         except Refusal as refusal:
             self.ephemeris, self.problem = None, "; ".join([str(refusal), *self.catalogue.refused[:3]])
+
+    def _choose(self, target_id: str, now_ns: int, settings: Settings) -> None:
+        self._sought_ns, age_days, equatorial = now_ns, settings.orbits.max_age_days, settings.mount.axes == "radec"
+        try:
+            orbit = self.catalogue.choose(target_id, now_ns, age_days)
+        except Refusal:
+            # A file that is half written must not cost a pass its orbit.
+            if self.ephemeris and self.ephemeris.prediction.origin not in self.catalogue.deleted:
+                return
+            raise
+        self.ephemeris = Ephemeris(orbit, settings.site, equatorial, age_days, self._ut1_minus_utc_s(now_ns))
+        self.problem = None
 
     def look(self, utc_ns: int) -> Look | None:
         with suppress(Refusal):
@@ -103,6 +112,7 @@ class Passes:
 
     def found(self, fix: Fix, is_sure: bool) -> None:
         """Only what is sure teaches the pointing model."""
+        self.is_found = True
         self.stop_restoring()
         if not (fix.look and self.ephemeris):
             return
@@ -140,10 +150,14 @@ class Passes:
             and bias.prediction_ns - prediction.first_ns == prediction.issue * bool(bias.fix)
         ):
             if bias.fix:
-                return Expectation(self.pointing, bias.fix, 1.5)
+                return Expectation(self.pointing, bias.fix, 1.5, "last-pass")
             told = bias.time_bias_s, 0j
         if not told:
-            return Expectation(self.pointing)
+            return Expectation(
+                self.pointing, source="model" if from_model and look and self.pointing.passes else "none"
+            )
         offset = self.pointing.offset_arcsec(look) * from_model if told[1] is None else told[1]
         offset -= told[0] * look.rate_arcsec_s if look else 0
-        return Expectation(self.pointing, Fix(now_ns, look, offset), 3 + 0.1 * abs(offset))
+        return Expectation(
+            self.pointing, Fix(now_ns, look, offset), 3 + 0.1 * abs(offset), "station" if self.told else "last-pass"
+        )

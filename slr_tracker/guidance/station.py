@@ -38,6 +38,7 @@ class Station:
     newest_problem: str = ""
     problem: str | None = None
     """With the newest report that had any."""
+    problem_s: float = -math.inf
     elevation_apart_deg: float = 0.0
     """From the orbit's."""
     _pointing: tuple[float, tuple[float, float]] | None = None
@@ -48,6 +49,11 @@ class Station:
     @property
     def tracking(self) -> bool:
         return all(sender.tracking for sender in self.senders.values())
+
+    def note_problem(self, problem: str, now_s: float) -> None:
+        self.newest_problem = problem
+        if problem:
+            self.problem, self.problem_s = problem, now_s
 
     def inhibit_at(self, now_s: float) -> InhibitReason | None:
         if unreadable := next((sender.unreadable for sender in self.senders.values() if sender.unreadable), None):

@@ -113,9 +113,7 @@ class Steering:
             self.handle(Event.DONE)
             self._goal_arcsec = None
         if self.phase is not Phase.DISARMED and abs(sent) > self.limits.offset_arcsec:
-            self.handle(
-                Event.DISARM, InhibitReason(Reason.RUNAWAY, "the offset in force is beyond guidance.max_offset_arcsec")
-            )
+            self.handle(Event.DISARM, InhibitReason(Reason.RUNAWAY, "the offset was beyond guidance.max_offset_arcsec"))
         if self.phase is Phase.DISARMED:
             return Decision(self.why)
         if blocked:

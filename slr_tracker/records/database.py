@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sqlite3
 import time
 from contextlib import closing
@@ -11,6 +12,14 @@ from slr_tracker.errors import Refusal
 
 log = logging.getLogger(__name__)
 FILE_NAME = "history.sqlite"
+
+
+def _adding(**columns: str) -> str:
+    return "".join(
+        f"ALTER TABLE {table} ADD COLUMN {each.strip()};" for table in columns for each in columns[table].split(",")
+    )
+
+
 _VERSIONS = [
     """
     CREATE TABLE passes (
@@ -38,12 +47,16 @@ _VERSIONS = [
     CREATE TABLE thumbnails (pass INTEGER, time_ns INTEGER, png BLOB);
     CREATE INDEX thumbnails_by_pass ON thumbnails (pass, time_ns);
     """,
-    """
-    ALTER TABLE messages ADD COLUMN guided_by TEXT;
-    ALTER TABLE messages ADD COLUMN orbit_bias_ms REAL;
-    ALTER TABLE messages ADD COLUMN orbit_bias_sigma_ms REAL;
-    ALTER TABLE seconds ADD COLUMN time_bias_sigma_ms REAL
-    """,
+    _adding(
+        messages="""guided_by TEXT, orbit_bias_ms REAL, orbit_bias_sigma_ms REAL, echo_count INTEGER, echo_noise REAL,
+            echo_span_s REAL, echoes_found INTEGER, pointing TEXT, pointing_axis1_arcsec REAL,
+            pointing_axis2_arcsec REAL""",
+        seconds="time_bias_sigma_ms REAL, echo_count INTEGER, echo_noise REAL, echo_span_s REAL",
+        passes="""summed INTEGER, steered_ns INTEGER, error_median_arcsec REAL, snr REAL, latency_ms REAL,
+            time_bias_ms REAL, time_bias_sigma_ms REAL, first_echo_ns INTEGER, echoes REAL, echo_span_s REAL,
+            on_echoes_ns INTEGER, pointing TEXT, pointing_axis1_arcsec REAL, pointing_axis2_arcsec REAL""",
+    )
+    + "CREATE INDEX passes_to_sum ON passes (id) WHERE summed IS NULL",
 ]
 """Each brings a file from the version before to its own. A released one is never edited."""
 
@@ -74,6 +87,7 @@ def set_aside(folder: Path) -> None:
 
 def _open(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, timeout=2, check_same_thread=False)
+    database.row_factory = sqlite3.Row
     try:
         version = _version(database, path)
         database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
@@ -94,7 +108,12 @@ def open_for_reading(folder: Path) -> closing[sqlite3.Connection]:
     is_sealed = not (os.access(folder, os.W_OK) or (folder / f"{FILE_NAME}-wal").exists())
     database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable={is_sealed:d}", uri=True, timeout=2)
     database.row_factory = sqlite3.Row
-    _version(database, path)
+    database.execute("PRAGMA temp_store = MEMORY")
+    # A file that no daemon of this release has opened is read as if it had the new columns, empty.
+    lacking = re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", "".join(_VERSIONS[_version(database, path) :]))
+    for table in dict(lacking):
+        columns = ", ".join(f"NULL AS {column}" for its, column in lacking if its == table)
+        database.execute(f"CREATE TEMP VIEW {table} AS SELECT *, {columns} FROM main.{table}")
     return closing(database)
 
 

@@ -35,9 +35,10 @@ class History:
     def add(self, sent: Sent) -> None:
         self._put(lambda database: self._writer.add_message(sent, database))
 
-    def note(self, kind: str, text: str, who: str = "daemon") -> None:
-        now_ns = time.time_ns()
-        self._put(lambda database: self._writer.add_event(now_ns, kind, text, who, database))
+    def note(self, kind: str, text: str, who: str = "daemon", pass_id: int | None = None, time_ns: int = 0) -> None:
+        """Now, and in the present pass, unless told."""
+        time_ns = time_ns or time.time_ns()
+        self._put(lambda database: self._writer.add_event(time_ns, kind, text, who, database, pass_id))
 
     def note_settings(self, settings: Settings, who: str) -> None:
         """Whatever differs from the settings as they were last noted."""
@@ -69,10 +70,11 @@ class History:
             with database:
                 for job in jobs:
                     job(database)
-                self._writer.save_pass(database)
+                self._writer.save_passes(database)
                 if self._message_days:
                     oldest_ns = time.time_ns() - round(self._message_days * 86400e9)
-                    old = "SELECT id FROM messages WHERE sent_ns < ? ORDER BY sent_ns LIMIT 2000"
+                    needed = "SELECT min(+start_ns) FROM passes WHERE summed IS NULL"
+                    old = f"SELECT id FROM messages WHERE sent_ns < min(?1, coalesce(({needed}), ?1)) LIMIT 2000"
                     database.execute(f"DELETE FROM messages WHERE id IN ({old})", [oldest_ns])
             self.problem = None
         except Refusal:

@@ -32,6 +32,12 @@ def preview_jpeg(pixels: np.ndarray) -> bytes:
     return cv2.imencode(".jpg", cv2.LUT(levels, _TONES), [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
 
 
+def chances_png(chances: np.ndarray) -> bytes:
+    """White for the likeliest cell, and black for one a thousand times less likely."""
+    levels = 1 + np.log10(np.maximum(chances / max(float(chances.max()), 1e-30), 1e-3)) / 3
+    return cv2.imencode(".png", (255 * levels**2).astype(np.uint8))[1].tobytes()
+
+
 class TargetStack:
     """The last frames of the target, laid over each other."""
 

@@ -17,6 +17,7 @@ from slr_tracker.session.entry import Entry
 log = logging.getLogger(__name__)
 _BACKLOG_BYTES = 256e6
 _LOOK_EVERY_BYTES = 100e6
+_CAUSES = {"on-demand": "on demand", "lost-lock": "a loss of lock", "always": "everything"}
 _TOO_SLOW = "the disk is too slow for the frames"
 
 
@@ -92,7 +93,7 @@ class Recorder:
         name = f"{time}Z-{begin.message.run}-{begin.message.seq}"
         self.store.make_room(_size_bytes(begin), name, 0)
         self._writer, self._room_bytes, self.problem = RecordingWriter(self.store.folder / name, begin, cause), 0, None
-        self._tell(f"recording {name} ({cause})")
+        self._tell(f"recording {_CAUSES[cause]}, as {name}")
         for item in items:
             if not isinstance(item, Begin):
                 self._write(self._writer, item)

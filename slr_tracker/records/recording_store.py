@@ -44,11 +44,14 @@ class RecordingStore:
         self._known[folder.name] = described
         return described
 
+    def find(self, name: str) -> Path:
+        if name not in (each["name"] for each in self.recordings()):
+            raise NotFound("there is no such recording")
+        return self.folder / name
+
     def keep(self, name: str, wanted: bool) -> None:
         with self._lock:
-            if name not in (each["name"] for each in self.recordings()):
-                raise NotFound("there is no such recording")
-            mark = self.folder / name / KEEP
+            mark = self.find(name) / KEEP
             try:
                 mark.touch() if wanted else mark.unlink(missing_ok=True)
             except OSError as error:

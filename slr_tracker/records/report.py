@@ -2,17 +2,20 @@
 
 import base64
 import math
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+import statistics
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from pathlib import Path
 
 import jinja2
 
 from slr_tracker.errors import NotFound
-from slr_tracker.messages import Json, parse_time
-from slr_tracker.records.history_reader import HistoryReader
+from slr_tracker.messages import Json, parse_time, utc_moment
+from slr_tracker.records.figures import FIGURES, TERMS
+from slr_tracker.records.history_reader import MOST_EVENTS, HistoryReader
 
 _CHARTS = (
-    ("Pointing error, arcseconds RMS", {"error_arcsec": ""}),
+    ("Error of the locked frames, arcseconds RMS", {"error_arcsec": ""}),
+    ("Photons a second", {"count_rate_s": "counted", "noise_rate_s": "noise"}),
     ("Share of frames locked", {"locked_share": ""}),
     ("Brightness, signal-to-noise ratio", {"snr": ""}),
     ("Offset, arcseconds", {"axis1_arcsec": "axis 1", "axis2_arcsec": "axis 2"}),
@@ -36,14 +39,18 @@ def report_night(reader: HistoryReader, evening: date, longitude_deg: float | No
     start_ns, end_ns = (round(noon.timestamp()) * 10**9 for noon in noons)
     passes = [_described(reader, each["id"]) for each in reversed(reader.passes(start_ns, end_ns, limit=_MOST_PASSES))]
     between = [event for event in reversed(reader.events(start_ns, end_ns, limit=10_000)) if event["pass"] is None]
-    return _render(f"Night of {evening}", passes, between[:500])
+    return _render(f"Night of {evening}", passes, between[:MOST_EVENTS])
 
 
 def newest_night(reader: HistoryReader, longitude_deg: float | None) -> date:
     if not (newest := reader.passes(limit=1)):
         raise NotFound("the history has no pass yet")
-    moment = datetime.fromtimestamp(parse_time(newest[0]["start"]) / 1e9, UTC)
-    return (moment.astimezone(_zone(longitude_deg)) - timedelta(hours=12)).date()
+    return night_of(newest[0]["start"], longitude_deg)
+
+
+def night_of(moment: str, longitude_deg: float | None) -> date:
+    """The date of its evening."""
+    return (utc_moment(parse_time(moment)).astimezone(_zone(longitude_deg)) - timedelta(hours=12)).date()
 
 
 def _zone(longitude_deg: float | None) -> tzinfo | None:
@@ -57,20 +64,14 @@ def _described(reader: HistoryReader, number: int) -> Json:
     return one | {
         "charts": list(filter(None, (_chart(title, names, series) for title, names in _CHARTS))),
         "thumbnails": [each | {"png": base64.b64encode(each["png"]).decode()} for each in pictures],
-        **{name: _median(series.get(name, [])) for name in ("snr", "time_bias_ms", "time_bias_sigma_ms", "latency_ms")},
     }
-
-
-def _median(values: list[float | None]) -> float | None:
-    known = sorted(value for value in values if value is not None)
-    return known[len(known) // 2] if known else None
 
 
 def _chart(title: str, names: dict[str, str], series: Json) -> Json | None:
     if not (known := [value for name in names for value in series.get(name, []) if value is not None]):
         return None
     times_s, low, high = series["time_s"], min(0, *known), max(0, *known)
-    usual_step_s = _median([b - a for a, b in zip(times_s, times_s[1:], strict=False)]) or 1
+    usual_step_s = statistics.median([b - a for a, b in zip(times_s, times_s[1:], strict=False)] or [1])
     lines = {}
     for name, label in names.items():
         path, last_s = [], -math.inf
@@ -87,5 +88,5 @@ def _chart(title: str, names: dict[str, str], series: Json) -> Json | None:
 
 def _render(title: str, passes: list[Json], events: list[Json]) -> str:
     pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
-    pages.filters["figure"] = lambda value, form, unit="": "–" if value is None else f"{value:{form}}{unit}"
-    return pages.get_template("report.html").render(title=title, passes=passes, events=events, size=(_WIDTH, _HEIGHT))
+    known = {"figures": FIGURES, "terms": TERMS, "size": (_WIDTH, _HEIGHT), "most_events": MOST_EVENTS}
+    return pages.get_template("report.html").render(title=title, passes=passes, events=events, **known)

@@ -6,7 +6,7 @@ import numpy as np
 
 from slr_tracker.detection.imaging.corrections import SensorCorrections
 from slr_tracker.guidance.orbits.catalogue import Catalogue
-from slr_tracker.messages import Json
+from slr_tracker.messages import Counts, Json
 from slr_tracker.wire.message import Message
 from slr_tracker.wire.packing import Array, Image, Pixels
 
@@ -20,10 +20,25 @@ class Sent(NamedTuple):
     error_arcsec: float | None = None
     stamp: Image | None = None
     """The pixels around the target."""
+    counts: Counts | None = None
+    """Reported since the message before."""
+    echoes_found: bool | None = None
+    """None while no counts come."""
+    pointing: str | None = None
+    """While armed, until the satellite is found: what says where to look for it."""
+    pointing_arcsec: complex | None = None
+    follows_end: bool = False
+    """It is the first since somebody ended the pass."""
 
 
 class Preview(NamedTuple):
     pixels: Pixels
+    overlay: Json
+
+
+class SearchMap(NamedTuple):
+    chances: Image
+    """That the satellite is in each cell."""
     overlay: Json
 
 

@@ -17,7 +17,7 @@ from slr_tracker.guidance.optics import field_turn_deg
 from slr_tracker.guidance.phases import Event
 from slr_tracker.guidance.scan import Scan
 from slr_tracker.guidance.steering import DISARMED, HELD, UNKNOWN_OFFSET
-from slr_tracker.messages import InhibitReason, Mode, State, target_key
+from slr_tracker.messages import InhibitReason, Json, Mode, State, target_key
 from slr_tracker.session.pipeline import Pipeline
 from slr_tracker.tracking.choice import Choice
 from slr_tracker.tracking.tracker import Tracker
@@ -32,23 +32,34 @@ Reach = Annotated[float, Field(ge=0, le=36000, description="To either side of th
 class Command(NamedTuple):
     function: Callable[..., None]
     body: type[Section] | None
+    words: str
+    more_words: dict[str, str]
+    """For the keywords that may be left out."""
+
+    def in_words(self, body: Json) -> str:
+        """For the history."""
+        given = [
+            words for key, words in self.more_words.items() if body.get(key) is not None and body[key] is not False
+        ]
+        return ", ".join([self.words, *given]).format_map(body)
 
 
 COMMANDS: dict[str, Command] = {}
+_HELD_WORDS = "with the mount at {current_offset_arcsec[axis1]:+g}″, {current_offset_arcsec[axis2]:+g}″"
 
 
-def _command(path: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def _command(path: str, words: str, **more_words: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def enter(function: Callable[..., None]) -> Callable[..., None]:
         keywords = list(inspect.signature(function).parameters.values())[1:]
         fields: dict[str, Any] = {k.name: (k.annotation, ... if k.default is k.empty else k.default) for k in keywords}
         body = create_model(function.__name__.title().replace("_", ""), __base__=Section, **fields) if fields else None
-        COMMANDS[path] = Command(function, body)
+        COMMANDS[path] = Command(function, body, words, more_words)
         return function
 
     return enter
 
 
-@_command("guidance/arm")
+@_command("guidance/arm", "arm", current_offset_arcsec=_HELD_WORDS)
 def arm(pipeline: Pipeline, current_offset_arcsec: HeldOffset = None) -> None:
     if missing := missing_calibration(pipeline.settings.optics) or pipeline.controller.trust.fault:
         raise Refusal(missing.detail)
@@ -69,18 +80,18 @@ def _tell_offset(pipeline: Pipeline, offset_arcsec: complex | None) -> None:
         pipeline.know_offset()
 
 
-@_command("guidance/disarm")
+@_command("guidance/disarm", "disarm")
 def disarm(pipeline: Pipeline) -> None:
     pipeline.steering.handle(Event.DISARM, DISARMED)
 
 
-@_command("guidance/hold")
+@_command("guidance/hold", "hold")
 def hold(pipeline: Pipeline) -> None:
     """Freeze the offset. Also stops a scan or a calibration where it is."""
     pipeline.steering.handle(Event.HOLD, HELD)
 
 
-@_command("guidance/resume")
+@_command("guidance/resume", "resume", keep_as_trim="keeping the target's place as the aim")
 def resume(pipeline: Pipeline, keep_as_trim: bool = False) -> None:
     """With `keep_as_trim`, the target's present place becomes the aim point, and is saved."""
     pipeline.steering.check(Event.MOVE)
@@ -93,7 +104,7 @@ def resume(pipeline: Pipeline, keep_as_trim: bool = False) -> None:
     arm(pipeline)
 
 
-@_command("guidance/nudge")
+@_command("guidance/nudge", "nudge by {axis1:+zg}″ on axis 1 and {axis2:+zg}″ on axis 2")
 def nudge(pipeline: Pipeline, axis1: Step = 0.0, axis2: Step = 0.0) -> None:
     """Add to the offset until the pass ends."""
     pipeline.steering.check(Event.MOVE)
@@ -105,7 +116,7 @@ def nudge(pipeline: Pipeline, axis1: Step = 0.0, axis2: Step = 0.0) -> None:
         pipeline.controller.ready, pipeline.controller.probe = False, None
 
 
-@_command("guidance/zero")
+@_command("guidance/zero", "zero the offset")
 def zero(pipeline: Pipeline) -> None:
     """Go back to the predicted path, and hold there."""
     pipeline.steering.handle(Event.HOLD, HELD)
@@ -114,7 +125,10 @@ def zero(pipeline: Pipeline) -> None:
     pipeline.aim.nudge_arcsec = 0j
 
 
-@_command("guidance/scan")
+@_command(
+    "guidance/scan",
+    "scan {along_arcsec:g}″ along and {cross_arcsec:g}″ across, in steps of {step_arcsec:g}″ for {dwell_s:g} s",
+)
 def scan(
     pipeline: Pipeline,
     along_arcsec: Reach = 120.0,
@@ -131,7 +145,7 @@ def scan(
     pipeline.steering.handle(Event.SCAN, routine=routine)
 
 
-@_command("calibration")
+@_command("calibration", "calibrate", current_offset_arcsec=_HELD_WORDS)
 def calibrate(pipeline: Pipeline, current_offset_arcsec: HeldOffset = None) -> None:
     """Step the mount, on the target or else the brightest steady point. Follow it under `calibration` in the status."""
     now_s, optics, tracker = pipeline.timeline.now_s, pipeline.settings.optics, _tracker(pipeline)
@@ -164,26 +178,26 @@ def calibrate(pipeline: Pipeline, current_offset_arcsec: HeldOffset = None) -> N
     pipeline.calibration = {"state": "running"}
 
 
-@_command("target/pick")
+@_command("target/pick", "choose the target at pixel {x:.1f}, {y:.1f}")
 def pick(pipeline: Pipeline, x: float, y: float) -> None:
-    """Follow the object at this pixel, and no other, until the pass ends."""
+    """Follow the object at this pixel, and no other, until the pass ends. Refused if there is none."""
     _tracker(pipeline, x, y).pick(x, y)
 
 
-@_command("target/reject")
+@_command("target/reject", "reject the object at pixel {x:.1f}, {y:.1f}")
 def reject(pipeline: Pipeline, x: float, y: float) -> None:
     """Do not follow the object at this pixel until the pass ends."""
     _tracker(pipeline, x, y).reject(x, y)
 
 
-@_command("target/auto")
+@_command("target/auto", "forget the choices")
 def choose_freely(pipeline: Pipeline) -> None:
     """Forget what has been picked and rejected."""
     if pipeline.tracker:
         pipeline.tracker.choice = Choice()
 
 
-@_command("aim")
+@_command("aim", "set the aim point to pixel {x:.1f}, {y:.1f}")
 def set_aim(pipeline: Pipeline, x: float, y: float) -> None:
     """Hold the target at this pixel from now on. Saved as optics.aim_px the first time, then as optics.trim_px."""
     _tracker(pipeline, x, y)
@@ -192,7 +206,12 @@ def set_aim(pipeline: Pipeline, x: float, y: float) -> None:
     pipeline.configure({"optics": pipeline.aim.move_to(pipeline.settings.optics, complex(x, y))})
 
 
-@_command("pass")
+@_command(
+    "pass",
+    "begin the pass of {target_id}",
+    time_bias_ms="expected {time_bias_ms:+g} ms late",
+    offset_arcsec="expected at {offset_arcsec[axis1]:+g}″, {offset_arcsec[axis2]:+g}″",
+)
 def begin_pass(
     pipeline: Pipeline,
     target_id: Name,
@@ -210,7 +229,7 @@ def begin_pass(
         pipeline.expect_anew()
 
 
-@_command("pass/end")
+@_command("pass/end", "end the pass")
 def end_pass(pipeline: Pipeline) -> None:
     pipeline.begin_pass(None)
 

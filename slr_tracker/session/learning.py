@@ -4,7 +4,8 @@ from slr_tracker.errors import Refusal
 from slr_tracker.guidance.calibration import Calibration
 from slr_tracker.guidance.phases import Event
 from slr_tracker.guidance.seeking.seeker import Origin
-from slr_tracker.messages import Basis, State
+from slr_tracker.guidance.steering import DISARMED
+from slr_tracker.messages import Basis, Reason, State
 from slr_tracker.session.pipeline import Pipeline
 from slr_tracker.tracking.tracker import Tracker
 from slr_tracker.wire.values import named_pair
@@ -77,5 +78,8 @@ def _store(pipeline: Pipeline, calibration: Calibration) -> None:
         pipeline.calibration = {"state": "failed", "cause": f"the result is not plausible: {refusal}"}
         return
     pipeline.calibration |= timing | {"play_arcsec": named_pair(model.play_arcsec)}
+    if pipeline.steering.why.code is Reason.RUNAWAY:
+        # Its cure was to calibrate again.
+        pipeline.steering.why = DISARMED
     pipeline.offsets.remodel(model)
     pipeline.controller.trust.timing_known = True

@@ -13,9 +13,11 @@ from slr_tracker.files import decode, read_bytes
 from slr_tracker.guidance.orbits.catalogue import Catalogue, Orbit
 from slr_tracker.guidance.orbits.elements import Elements
 from slr_tracker.guidance.orbits.parse import LARGEST_FILE_BYTES, parse_predictions
-from slr_tracker.messages import DAY_NS, UNIX_EPOCH_MJD
+from slr_tracker.guidance.orbits.prediction import summarise
+from slr_tracker.messages import DAY_NS, UNIX_EPOCH_MJD, Json
 
 log = logging.getLogger(__name__)
+_MOST_NAMED = 5
 
 
 def predictions_in(content: bytes, origin: str) -> Sequence[Orbit]:
@@ -41,6 +43,7 @@ class OrbitFiles:
         """With a clock, element sets that a newer one has replaced are let go, so that old catalogues cost nothing."""
         self._places, self._now_ns = places, now_ns
         self._refusals: dict[tuple[Path, int, int], str | None] = {}
+        self._summaries: dict[Path, Json] = {}
         self._objects: dict[str, list[Orbit]] = {}
         self.catalogue = Catalogue()
         """May be used while another thread reads."""
@@ -51,18 +54,24 @@ class OrbitFiles:
         statuses = {path: path.stat() for path in paths if path.is_file() and not path.name.startswith(".")}
         versions = [(path, status.st_mtime_ns, status.st_size) for path, status in statuses.items()]
         if self._refusals.keys() - set(versions):
-            self._refusals, self._objects = {}, {}
+            self._refusals, self._summaries, self._objects = {}, {}, {}
             self.catalogue = self.catalogue if versions else Catalogue()
         # At a start the newest is offered at once, since it mostly holds all that is needed.
         new = sorted(set(versions) - self._refusals.keys(), key=lambda each: (-each[1], each[0]))
         for version in new:
             found = (parsed or {}).get(version[0]) or _read_or_refusal(version[0])
             self._refusals[version] = str(found) if isinstance(found, Refusal) else None
-            self._keep(() if isinstance(found, Refusal) else found)
+            usable = () if isinstance(found, Refusal) else found
+            self._summaries[version[0]] = _summary(usable) | {"refused": self._refusals[version]}
+            self._keep(usable)
             if version == new[-1] or (self._now_ns and not self.catalogue.predictions):
                 kept = tuple(each for same in self._objects.values() for each in same)
                 self.catalogue = Catalogue(kept, tuple(filter(None, self._refusals.values()))).indexed()
         return self.catalogue
+
+    def summaries(self) -> dict[Path, Json]:
+        """Of each file, as it was last read."""
+        return dict(sorted(self._summaries.items()))
 
     def _keep(self, predictions: Sequence[Orbit]) -> None:
         now_ns = self._now_ns() if self._now_ns else 0
@@ -76,6 +85,11 @@ class OrbitFiles:
             )
             if len(past) > 1:
                 same.remove(min(past, key=lambda each: each.first_ns))
+
+
+def _summary(predictions: Sequence[Orbit]) -> Json:
+    summary = summarise(predictions)
+    return summary | {"targets": summary["targets"][:_MOST_NAMED], "target_count": len(summary["targets"])}
 
 
 def _read_or_refusal(path: Path) -> Sequence[Orbit] | Refusal:

@@ -25,7 +25,7 @@ from slr_tracker.guidance.station import Station
 from slr_tracker.guidance.steering import DISARMED, UNKNOWN_OFFSET, Decision, Steering
 from slr_tracker.guidance.timing import FrameClock, Timeline
 from slr_tracker.guidance.trust import Trust
-from slr_tracker.messages import Basis, Frame, InhibitReason, Json, Mode, Reason, State
+from slr_tracker.messages import Basis, Counts, Frame, InhibitReason, Json, Mode, Reason, State
 from slr_tracker.session.saved_state import SavedState
 from slr_tracker.tracking.choice import NO_TARGET, Choice
 from slr_tracker.tracking.tracker import Tracker
@@ -61,6 +61,8 @@ class Pipeline:
     estimate: Estimate = NO_FRAMES
     calibration: Json | None = None
     """How the newest calibration went."""
+    counts: Counts = Counts()
+    """Of all the shots that have been taken into account."""
     now_ns: int = 0
     can_be_stopped: bool = True
     """False while the daemon's API shows no life."""
@@ -135,6 +137,8 @@ class Pipeline:
         self.passes.update(now_ns, self.settings)
         most_arcsec, rate_arcsec_s = Limits.for_target(self.settings.guidance, self.passes.names)
         self.steering.limits = Limits(most_arcsec, min(rate_arcsec_s, self.station.max_rate_arcsec_s))
+        if self.steering.why.code is Reason.UNCALIBRATED:
+            self.steering.why = missing_calibration(self.settings.optics) or DISARMED
         if bool(self.passes.ephemeris) != self._has_orbit:
             self._has_orbit = not self._has_orbit
             if self._has_orbit and self.seeker.origin is Origin.EXPECTED:
@@ -146,7 +150,9 @@ class Pipeline:
     def expect_at(self, offset_arcsec: complex, scan: Scan | None = None) -> None:
         """The operator thinks that the satellite is there, to within the beam."""
         fix = Fix(self.now_ns, self.passes.look(self.now_ns), offset_arcsec - self.fix_shift_arcsec)
-        self.seeker.expect(Expectation(self.passes.pointing, fix, self.settings.laser.divergence_arcsec / 4), scan)
+        self.seeker.expect(
+            Expectation(self.passes.pointing, fix, self.settings.laser.divergence_arcsec / 4, "operator"), scan
+        )
 
     @property
     def fix_shift_arcsec(self) -> complex:

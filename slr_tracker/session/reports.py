@@ -4,7 +4,7 @@ from typing import Any
 
 from slr_tracker.guidance.phases import Event, Phase
 from slr_tracker.guidance.station import Sender
-from slr_tracker.messages import Basis, InhibitReason, Reason
+from slr_tracker.messages import Basis, Counts, InhibitReason, Reason
 from slr_tracker.session.pipeline import Pipeline
 from slr_tracker.wire.report import Report, read_report
 
@@ -17,8 +17,7 @@ _SAME_ARCSEC = 0.2
 def hear(pipeline: Pipeline, said: Any, address: str | None) -> None:
     station, (report, problems) = pipeline.station, read_report(said)
     sender = station.senders.setdefault(address or next(iter(station.expected), ""), Sender())
-    station.newest_problem = "; ".join(problems.values())
-    station.problem = station.newest_problem or station.problem
+    station.note_problem("; ".join(problems.values()), pipeline.timeline.now_s)
     if report and station.is_fresh(
         sender, time_s := pipeline.timeline.seconds(report.time_ns), pipeline.timeline.now_s
     ):
@@ -61,7 +60,10 @@ def _follow(pipeline: Pipeline, sender: Sender, report: Report, time_s: float) -
     if (echoes := report.echoes) and station.tracking:
         start_s, end_s = map(pipeline.timeline.seconds, (echoes.start_ns, echoes.end_ns))
         if problem := pipeline.seeker.hear(start_s, end_s, echoes.count, echoes.noise, pipeline.timeline.now_s):
-            station.problem = station.newest_problem = f"echoes: {problem}"
+            station.note_problem(f"echoes: {problem}", pipeline.timeline.now_s)
+        else:
+            count, noise, span_s = pipeline.counts
+            pipeline.counts = Counts(count + echoes.count, noise + echoes.noise, span_s + end_s - start_s)
     elif station.returns and not pipeline.seeker.is_listening:
         # A flag says nothing of the peak, so the search just stops.
         if not had_returns:

@@ -132,7 +132,7 @@ class Session:
         elif entry.name == "orbits":
             pipeline.passes.use(checked(Catalogue, entry.body))
         else:
-            function, body = COMMANDS[entry.name]
+            function, body, *_ = COMMANDS[entry.name]
             function(pipeline, **dict(checked(body, {} if entry.body is None else entry.body) if body else ()))
         return None
 

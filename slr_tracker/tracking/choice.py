@@ -49,6 +49,12 @@ def spots(tracks: np.ndarray) -> np.ndarray:
     return (tracks["score"] > 0) & tracks["visible"] & (tracks["appearance"] > 0)
 
 
+def pickable(tracks: np.ndarray, threshold: float) -> np.ndarray:
+    """Which tracks the operator's word is enough to lock on."""
+    stayed = tracks["explanations"][:, Explanation.FIXED] > threshold
+    return (tracks["score"] > threshold) & tracks["visible"] & (tracks["appearance"] > -3) & ~stayed
+
+
 @dataclass
 class Mark:
     """An object that the operator has pointed at, mount-compensated. It moves along with the object."""
@@ -93,10 +99,7 @@ class Choice:
         tracks = tracks.compress(allowed)
         stayed = tracks["explanations"][:, Explanation.FIXED] > threshold
         if self.picked:
-            real = tracks.compress(
-                (tracks["score"] > threshold) & tracks["visible"] & (tracks["appearance"] > -3) & ~stayed
-            )
-            found = self.picked.nearest(real, time_s, mount_px)
+            found = self.picked.nearest(tracks.compress(pickable(tracks, threshold)), time_s, mount_px)
             return _PICK_UNSEEN if found is None else found
         if not len(tracks):
             return NO_TARGET

@@ -9,8 +9,9 @@ from slr_tracker.config.settings import Settings
 from slr_tracker.detection.classifier import Classification, Network
 from slr_tracker.detection.imaging.corrections import SensorCorrections
 from slr_tracker.detection.imaging.sensor import SensorModel
+from slr_tracker.errors import Refusal
 from slr_tracker.messages import Detection, InhibitReason, Reason, State
-from slr_tracker.tracking.choice import NO_TARGET, REACH_PX, Choice, Mark, is_refuted, lock_threshold, spots
+from slr_tracker.tracking.choice import NO_TARGET, REACH_PX, Choice, Mark, is_refuted, lock_threshold, pickable, spots
 from slr_tracker.tracking.full_frame import FullFrameDetector
 from slr_tracker.tracking.track import ON_SKY, Explanation, moved_px
 from slr_tracker.tracking.view import Estimate, Measurement, View
@@ -151,9 +152,9 @@ class Tracker:
         """The known object nearest to a pixel, and whether that is the target."""
         assert self.view is not None
         tracks, pointed = self.full_frame.table.tracks, Mark(place_px + self.view.mount_px, 0j, self.view.time_s)
-        real = tracks.compress((tracks["score"] > 0) & (tracks["visible"] | (tracks["id"] == self._target_id)))
+        real = tracks.compress(pickable(tracks, self._threshold) | (tracks["id"] == self._target_id))
         if (track := pointed.nearest(real, self.view.time_s, self.view.mount_px)) is None:
-            return pointed, False
+            raise Refusal(f"there is no object within {REACH_PX:g} px of that place; nothing has changed")
         return Mark.of(track, self.view.mount_px), track["id"] == self._target_id
 
     def brightest_still_spot(self) -> tuple[complex, float] | None:

@@ -123,6 +123,8 @@ def test_a_web_page_can_neither_steer_nor_read(rig, header):
 def test_targets_are_picked_and_predictions_uploaded(rig):
     target = rig.next_message(state="locked")["target"]
     assert rig.call("POST", "/target/pick", {"x": 5000, "y": 0})[0] == 409
+    assert rig.call("POST", "/target/pick", {"x": 140, "y": 108})[0] == 409
+    assert not rig.status()["camera"]["target_picked"]
     assert rig.call("POST", "/target/pick", b'{"x": NaN, "y": 0}')[0] == 422
     assert (
         rig.call("POST", "/target/reject", {"x": target["x"], "y": target["y"]})[1]["camera"]["objects_rejected"] == 1
@@ -143,6 +145,21 @@ def test_targets_are_picked_and_predictions_uploaded(rig):
     assert status["prediction"]["az_deg"] == pytest.approx(90, abs=3)
     assert rig.call("POST", "/pass", {"target_id": "lageos1"})[1]["message"]["pass_id"] == status["message"]["pass_id"]
     assert rig.call("POST", "/pass/end")[1]["message"]["target_id"] is None
+
+
+def test_an_orbit_file_is_kept_under_its_name_and_only_a_good_one_replaces_it(rig):
+    text, folder = cpf_text("lares", 38077, 1.4e6).encode(), rig.folder / "state/predictions"
+    assert rig.call("POST", "/predictions?name=l%C3%A4res.cpf", text)[1]["name"] == "läres.cpf"
+    assert rig.call("POST", "/predictions?name=l%C3%A4res.cpf", text[:900])[0] == 422
+    for name in ("../state.json", ".hidden", "", "a%00", "a%5Cb", "NUL.txt", "x" * 300):
+        assert rig.call("POST", f"/predictions?name={name}", text)[0] == 422
+    assert (folder / "läres.cpf").read_bytes() == text
+    assert [rig.call("DELETE", f"/predictions/{name}")[0] for name in ("..", *["l%C3%A4res.cpf"] * 2)] == [
+        404,
+        200,
+        404,
+    ]
+    assert "lares" not in rig.call("GET", "/predictions")[1]["targets"]
 
 
 def test_a_second_daemon_is_refused(rig, tmp_path):

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import time
 from contextlib import closing
 
@@ -11,6 +12,7 @@ from websockets.sync.client import connect
 
 from slr_tracker.messages import parse_time
 from slr_tracker.records.history_reader import LATEST_NS, HistoryReader
+from slr_tracker.session.commands import COMMANDS
 from tests.running import Rig, cli, wait_for
 
 
@@ -49,7 +51,25 @@ def test_a_recording_on_demand_replays_exactly(rig):
     replayed = list(map(json.loads, done.stdout.splitlines()))
     assert len(replayed) > 5 and all(message in rig.messages for message in replayed) and "as recorded" in done.stderr
     assert rig.call("PUT", f"/recordings/{name}", {"keep": True})[1]["recordings"][0]["keep"]
-    assert rig.call("PUT", "/recordings/..", {"keep": True})[0] == 404
+    assert rig.call("PUT", "/recordings/..", {"keep": True})[0] == rig.call("GET", "/recordings/..")[0] == 404
+
+
+def test_with_always_an_order_to_record_leaves_no_second_recording(rig):
+    rig.call("PATCH", "/config", {"recording": {"when": "always"}})
+    name = wait_for(lambda: rig.status()["recording"]["writing"])
+    assert not rig.call("POST", "/recording/start")[1]["recording"]["demanded"]
+    assert rig.call("GET", f"/recordings/{name}")[0] == 409
+    rig.call("PATCH", "/config", {"recording": {"when": None}})
+    wait_for(lambda: not rig.status()["recording"]["writing"])
+
+
+def test_every_order_has_words():
+    given = {"x": 1.0, "y": 2.0, "target_id": "{x}", "time_bias_ms": 0.0, "keep_as_trim": True}
+    given |= dict.fromkeys(("offset_arcsec", "current_offset_arcsec"), {"axis1": 1, "axis2": -2})
+    for command in COMMANDS.values():
+        keys = command.body.model_fields.keys() & given.keys() if command.body else ()
+        words = command.in_words(command.body(**{key: given[key] for key in keys}).model_dump() if command.body else {})
+        assert words and not re.search("_|True|None", words)
 
 
 @pytest.mark.parametrize(("name", "cell"), [("=1+1", "'=1+1"), ("007", "'007"), ('é,"a";@b', 'é,"a";\'@b')])
@@ -76,5 +96,5 @@ def test_after_kill_9_the_history_lacks_at_most_a_second_and_gives_a_report(rig)
     rows = HistoryReader(rig.folder / "state").messages(0, LATEST_NS, None, (0, 0), 100_000)[0]
     assert parse_time(rig.messages[-1]["sent"]) - parse_time(rows[-1]["sent"]) < 1e9
     cli("report", "--config", rig.config, "--output", rig.folder / "night.html")
-    assert "nudge, axis1 2, axis2 0" in (rig.folder / "night.html").read_text()
+    assert "nudge by +2″ on axis 1 and +0″ on axis 2" in (rig.folder / "night.html").read_text()
     assert "no pass 999" in cli("report", "--config", rig.config, "--pass", 999, status=2).stderr

@@ -1,6 +1,7 @@
 import re
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -51,7 +52,7 @@ def test_a_pass_is_summed_up(reader):
     assert [second[name] for name in figures] == [50, None, 0, None]
     opened = reader.one_pass(first["id"])
     assert opened["series"]["snr"][-1] == 12 and opened["series"]["time_bias_ms"][-1] == -2.0
-    assert [event["kind"] for event in opened["events"]] == ["lock"]
+    assert [event["kind"] for event in opened["events"]] == ["lock", "pass"]
     assert reader.passes(before=second["id"]) == [first]
     (change,) = reader.setting_changes()
     assert [change[name] for name in ("key", "old", "new", "who")] == ["tracking.coast_s", 5, 2, "Ada"]
@@ -74,7 +75,7 @@ def test_pages_of_messages_miss_and_repeat_none(reader):
 
 def test_reports_stand_alone_and_keep_names_as_text(reader):
     assert newest_night(reader, 15.0) == date(2026, 3, 14) and newest_night(reader, 120.0) == date(2026, 3, 14)
-    assert "No frames came" in report_night(reader, date(2026, 3, 15), 15.0)
+    assert "There was no pass" in report_night(reader, date(2026, 3, 15), 15.0)
     for page in (report_pass(reader, 1), report_night(reader, date(2026, 3, 14), 15.0)):
         assert all(part in page for part in ("5.0 s", "75%", "0.50″", "-2.0 ms", "0.7 ms", "<svg", "data:image/png"))
         assert "&lt;script&gt;" in page and "<script" not in page and not re.search('(src|href)="(?!data:|#)', page)
@@ -85,6 +86,51 @@ def test_old_messages_go_only_if_asked_and_their_pass_stays(reader, tmp_path, rn
         History(tmp_path, days).close()
         assert len(reader.messages(0, LATEST_NS, None, (0, 0), 1000)[0]) == left
     assert reader.one_pass(1)["frames"] == 200
+
+
+def write(folder, work):
+    with closing(History(folder)) as history:
+        work(history)
+    history._thread.join()
+    return HistoryReader(folder)
+
+
+@pytest.mark.parametrize("order_is_late", [False, True])
+def test_a_beginning_and_an_end_are_filed_under_their_own_pass(tmp_path, rng, order_is_late):
+    def work(history):
+        for n, pass_id in enumerate([1, 1, 2, 2, 3, 3]):
+            one = sent(n, rng, pass_id)
+            # A heartbeat announces each pass, before its first frame.
+            one = one._replace(message=replace(one.message, frame=n if n % 2 else None, target_id=f"s{pass_id}"))
+            if n == 2 + 2 * order_is_late:
+                history.note("action", "begin", pass_id=2)
+            if n == 4 + order_is_late:
+                history.note("action", "end", pass_id=2)
+            history.add(one)
+
+    events = write(tmp_path, work).one_pass(2)["events"]
+    assert {each["text"] for each in events} == {"begin", "end", "the pass of s2 begins", "the pass of s2 has ended"}
+
+
+def test_after_an_end_only_a_name_or_another_satellite_begins_a_pass(tmp_path, rng):
+    def work(history):
+        for n in range(400):
+            one = sent(n, rng, 1 + (n >= 10) + (n >= 12), locked=not 200 <= n < 350)
+            history.add(one._replace(message=replace(one.message, target_id=None), follows_end=n in (10, 12)))
+
+    assert [each["frames"] for each in write(tmp_path, work).passes()] == [50, 10]
+
+
+def test_events_are_filtered_and_paged(tmp_path):
+    def work(history):
+        for n in range(90):
+            history.note(("action", "lock", "setting")[n % 3], f"100% of {n}", ("Ada", "Bo")[n % 2])
+
+    reader = write(tmp_path, work)
+    first = reader.events(limit=20, kinds=["action", "setting"], containing="ada")
+    rest = reader.events(before=first[-1]["id"], kinds=["action", "setting"], containing="ada")
+    assert [each["text"] for each in first + rest] == [f"100% of {n}" for n in range(89, -1, -1) if n % 6 in (0, 2)]
+    assert not reader.events(containing="1%f")
 
 
 def test_a_newer_history_is_left_alone(reader, tmp_path):

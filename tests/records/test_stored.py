@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import sqlite3
 import statistics
 import subprocess
 import tarfile
@@ -15,7 +16,7 @@ from slr_tracker.config.file import load_settings, saving
 from slr_tracker.daemon.state_file import StateFile
 from slr_tracker.messages import offset_of
 from slr_tracker.mounts.indi import read_ledger
-from slr_tracker.records.database import open_for_writing
+from slr_tracker.records.database import open_for_reading, open_for_writing
 from slr_tracker.records.history import History
 from slr_tracker.records.history_reader import LATEST_NS, HistoryReader
 from slr_tracker.records.recording_store import RecordingStore
@@ -23,6 +24,7 @@ from slr_tracker.records.replay_recording import RecordingReplay
 from slr_tracker.records.report import report_night
 from slr_tracker.session.orbit_files import OrbitFiles
 from slr_tracker.session.session import Session
+from tests.records.test_figures import api, check_against_csv
 from tests.records.test_history import sent
 from tests.running import in_namespace
 
@@ -69,6 +71,26 @@ def test_the_history_is_read_and_written_on(state, rng):
     assert len(reader.messages(0, LATEST_NS, None, (0, 0), 1000)[0]) == 386 + 1
     assert len(reader.events(limit=1000)) >= 67 and len(reader.setting_changes()) == 12
     assert "night shift" in report_night(reader, date(2027, 1, 4), 0)
+
+
+def test_its_passes_get_the_figures_of_today_before_and_after_the_migration(state):
+    before = check_against_csv(api(state))
+    assert len(before) == 5 and before[3]["text"]["time_bias_ms"] == before[3]["text"]["echoes"] == "–"
+    for _ in range(2):
+        History(state).close()
+    with open_for_reading(state) as database:
+        assert database.execute("SELECT sum(summed) FROM passes").fetchone()[0] == 5
+    assert check_against_csv(api(state)) == before
+
+
+def test_a_pass_whose_messages_that_release_deleted_keeps_its_figures(state):
+    with closing(sqlite3.connect(state / "history.sqlite")) as database, database:
+        database.execute("DELETE FROM messages WHERE id < 100")
+    for _ in range(2):
+        History(state).close()
+    one = HistoryReader(state).one_pass(2)
+    assert (one["frames"], one["steered_share"], one["latency_ms"]) == (246, 210 / 246, None)
+    assert len(one["series"]["snr"]) == 12 and "lageos1" in report_night(HistoryReader(state), date(2027, 1, 4), 0)
 
 
 def test_recordings_are_listed_kept_and_pruned_whole(state):

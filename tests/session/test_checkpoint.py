@@ -47,7 +47,12 @@ def test_a_session_goes_on_exactly_from_a_checkpoint_whatever_it_is_doing():
         return message
 
     session.apply = apply_to_all
-    orders = {3: ("target/reject", {"x": 9, "y": 9}), 16: ("calibration", {}), 26: ("guidance/hold", {})}
+    orders = {
+        3: ("target/reject", {"x": 70, "y": 52}),
+        4: ("target/auto", {}),
+        16: ("calibration", {}),
+        26: ("guidance/hold", {}),
+    }
     orders |= {27: ("pass/end", {}), 28: ("guidance/scan", {})}
     for step in range(31):
         if step in orders:

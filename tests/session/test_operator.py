@@ -4,7 +4,11 @@ import pytest
 
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import utc_moment
+from slr_tracker.session.entry import Entry
+from slr_tracker.session.status import pointing_used
+from slr_tracker.simulation.closed_loop import START_NS
 from slr_tracker.simulation.mount import SimulatedMount
+from slr_tracker.simulation.sky import Stars
 from slr_tracker.simulation.station import plain_scene
 from slr_tracker.wire.values import named_pair
 from tests.support import SCALE, SITE, begin_pass, closed_loop, do, ephemeris, largest_step, report, report_always, rms
@@ -177,3 +181,47 @@ def test_a_scan_is_bounded_and_stops_on_echoes_or_returns(echoes_at):
     assert reach == pytest.approx(45 + 15j)
     assert mount.goal_arcsec == pytest.approx(echoes_at or 0, abs=1)
     assert reasons(moments[-1:]) == {"echoes" if echoes_at else "no-target"}
+
+
+@pytest.mark.parametrize("path", ["target/pick", "target/reject"])
+def test_pointing_at_nothing_is_refused_and_changes_nothing(path):
+    loop, untouched = closed_loop(), closed_loop()
+    loop.run(3), untouched.run(3)
+    with pytest.raises(Refusal, match="no object"):
+        do(loop, path, x=130, y=100)
+    assert [each.message for each in loop.run(1)] == [each.message for each in untouched.run(1)]
+    assert loop.session.message.valid
+
+
+def test_a_cause_is_not_given_once_it_is_mended():
+    loop = closed_loop(optics={"aim_px": None})
+    assert loop.run(1)[-1].message.reason == "uncalibrated" and not status(loop)["aim_is_set"]
+    do(loop, "aim", x=70, y=52)
+    assert loop.run(0.1)[-1].message.detail == "steering is disarmed" and status(loop)["aim_is_set"]
+
+
+def status(loop):
+    return loop.session.status(utc_moment(loop.now_ns))
+
+
+def test_a_newer_orbit_is_taken_up_without_a_step_and_a_broken_one_is_not():
+    loop = closed_loop(scene=replace(plain_scene(25, (112, 144)), stars=Stars(0)), site=SITE)
+    begin_pass(loop, older := ephemeris("lageos1", 8820, 5.9e6, aside_deg=20))
+    loop.run(5)
+    newer = replace(ephemeris("lageos1", 8820, 5.9e6, START_NS + 10**8, 20).prediction, origin="newer", issue=10**15)
+    for offered in ([older.prediction, newer], []):
+        loop.session.apply(Entry("orbits", loop.now_ns, {"predictions": offered}))
+        moments = loop.run(1)
+        assert status(loop)["prediction"]["file"] == "newer"
+        assert reasons(moments) == {None} and largest_step(moments) < 0.3
+    loop.session.apply(Entry("orbits", loop.now_ns, {"deleted": ["newer"]}))
+    assert reasons(loop.run(0.2)) == {"no-prediction"}
+
+
+@pytest.mark.parametrize(("told", "used"), [({}, ("none", 0)), ({"offset_arcsec": named_pair(9j)}, ("station", 9j))])
+def test_the_pointing_used_is_known_until_the_satellite_is_found(told, used):
+    loop = closed_loop()
+    do(loop, "pass", target_id="lares", **told)
+    assert pointing_used(loop.session.pipeline) == used
+    loop.run(2)
+    assert pointing_used(loop.session.pipeline) == (None, None)

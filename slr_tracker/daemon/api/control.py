@@ -12,7 +12,6 @@ from slr_tracker.daemon.api.guard import Who
 from slr_tracker.daemon.api.lanes import STOPS, at_once
 from slr_tracker.daemon.service import Service
 from slr_tracker.errors import Refusal
-from slr_tracker.guidance.orbits.prediction import summarise
 from slr_tracker.guidance.pointing import PointingModel
 from slr_tracker.messages import Json
 from slr_tracker.session.commands import COMMANDS, Command
@@ -88,17 +87,26 @@ def predictions(service: Service) -> APIRouter:
 
     @router.get("/predictions")
     def summary() -> Json:
-        catalogue = service.predictions.read()
-        return summarise(catalogue.predictions) | {"refused": catalogue.refused}
+        """Of all orbit files together, and of each."""
+        return service.predictions.describe()
 
     @router.post("/predictions")
-    async def upload(request: Request) -> Json:
-        """The body is a CPF, TLE or OMM file as it is. It is kept in the storage directory."""
+    async def upload(request: Request, who: Who, name: str | None = None) -> Json:
+        """The body is a CPF, TLE or OMM file as it is. It is kept in the storage directory, as `name` if given."""
         try:
             # It has the lane to itself meanwhile.
             content = await asyncio.wait_for(request.body(), _UPLOAD_S)
         except TimeoutError:
             raise Refusal(f"the upload took over {_UPLOAD_S:g} s") from None
-        return await run_in_threadpool(lambda: summarise(service.predictions.upload(content)))
+        kept = await run_in_threadpool(service.predictions.upload, content, name)
+        service.history.note("action", f"add the orbit file {kept['name']}", who)
+        return kept
+
+    @router.delete("/predictions/{name}")
+    def delete(who: Who, name: str) -> Json:
+        """An uploaded file. A pass that uses it goes on with another, or without a prediction."""
+        service.predictions.delete(name)
+        service.history.note("action", f"delete the orbit file {name}", who)
+        return summary()
 
     return router

@@ -42,7 +42,9 @@ class Guard:
         elif scope["type"] == "websocket":
             await WebSocketClose(1008)(scope, receive, send)
         else:
-            ask = {"WWW-Authenticate": 'Basic realm="slr-tracker", charset="UTF-8"'} if refusal[0] == 401 else None
+            # The browser's own prompt would freeze a console that is open, which says for itself what is wrong.
+            may_ask = refusal[0] == 401 and "x-console" not in Headers(scope=scope)
+            ask = {"WWW-Authenticate": 'Basic realm="slr-tracker", charset="UTF-8"'} if may_ask else None
             await JSONResponse({"detail": refusal[1]}, refusal[0], ask)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:

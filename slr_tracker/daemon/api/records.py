@@ -3,8 +3,9 @@
 import csv
 import datetime
 import io
+import re
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Path, Query
 from fastapi.responses import HTMLResponse, JSONResponse, StreamingResponse
@@ -13,7 +14,10 @@ from pydantic import AfterValidator
 from slr_tracker.config.kinds import Section
 from slr_tracker.daemon.api.guard import Who
 from slr_tracker.daemon.service import Service
-from slr_tracker.messages import Json, parse_time
+from slr_tracker.errors import Refusal
+from slr_tracker.messages import Json, iso_time, parse_time
+from slr_tracker.records.archive import zipped
+from slr_tracker.records.figures import FIGURES
 from slr_tracker.records.history_reader import LATEST_NS
 
 Time = Annotated[str | None, AfterValidator(parse_time), Query(description="ISO 8601; without a zone, UTC.")]
@@ -21,6 +25,7 @@ Limit = Annotated[int, Query(ge=1, le=10_000)]
 Before = Annotated[int, Query(ge=0, le=LATEST_NS, description="For the next page: the last `id` of this one.")]
 Number = Annotated[int, Path(ge=0, le=LATEST_NS)]
 OfPass = Annotated[int | None, Query(alias="pass", ge=0, le=LATEST_NS, description="The `id` of a pass.")]
+Kind = Literal["action", "setting", "pass", "lock", "mode", "reason", "problem", "calibration", "recording", "daemon"]
 
 
 class Keep(Section):
@@ -38,9 +43,14 @@ def history(service: Service) -> APIRouter:
     router, reader = APIRouter(tags=["History"]), service.reader
 
     @router.get("/passes")
-    def passes(span: Span, before: Before = LATEST_NS, limit: Limit = 100) -> Json:
-        """Newest first."""
-        return {"passes": reader.passes(*span, before, limit)}
+    def passes(span: Span, before: Before = LATEST_NS, limit: Limit = 100) -> JSONResponse:
+        """Newest first, each with the date of its night at the site; and what each figure means."""
+        from slr_tracker.records.report import night_of
+
+        longitude_deg, found = service.settings.site.longitude_deg, reader.passes(*span, before, limit)
+        meanings = {name: {"label": each.label, "definition": each.definition} for name, each in FIGURES.items()}
+        nights = [one | {"night": str(night_of(one["start"], longitude_deg))} for one in found]
+        return JSONResponse({"passes": nights, "figures": meanings})
 
     @router.get("/passes/{id}")
     def one_pass(id: Number) -> Json:
@@ -87,13 +97,23 @@ def history(service: Service) -> APIRouter:
                 rows, more = reader.messages(*span, of_pass, more, 500)
                 yield _csv(rows)
 
-        name = {"Content-Disposition": 'attachment; filename="detections.csv"'}
-        return StreamingResponse(pages(), media_type="text/csv", headers=name)
+        if of_pass is None:
+            name = ["detections", *(iso_time(ns)[:19] + "Z" for ns in span if 0 < ns < LATEST_NS)]
+        else:
+            one = reader.heading(of_pass)
+            name = [f"pass-{of_pass}", one["target_id"] or "unnamed", one["start"][:19] + "Z"]
+        return _download(pages(), "text/csv", f"{'-'.join(name)}.csv")
 
     @router.get("/events")
-    def events(span: Span, before: Before = LATEST_NS, limit: Limit = 100) -> Json:
+    def events(
+        span: Span,
+        before: Before = LATEST_NS,
+        limit: Limit = 100,
+        kind: Annotated[list[Kind] | None, Query(max_length=20, description="May be given several times.")] = None,
+        text: Annotated[str, Query(max_length=200, description="Sought in `text` and `who`.")] = "",
+    ) -> Json:
         """Newest first: locks, problems, and what anybody did."""
-        return {"events": reader.events(*span, before, limit)}
+        return {"events": reader.events(*span, before, limit, kind or (), text)}
 
     @router.get("/config/changes")
     def setting_changes(before: Before = LATEST_NS, limit: Limit = 100) -> Json:
@@ -101,6 +121,11 @@ def history(service: Service) -> APIRouter:
         return {"changes": reader.setting_changes(before, limit)}
 
     return router
+
+
+def _download(content: Iterator[str] | Iterator[bytes], media_type: str, name: str) -> StreamingResponse:
+    plain = re.sub(r"[^A-Za-z0-9.-]+", "_", name.replace(":", ""))
+    return StreamingResponse(content, 200, {"Content-Disposition": f'attachment; filename="{plain}"'}, media_type)
 
 
 def _csv(rows: list[Json]) -> str:
@@ -131,13 +156,21 @@ def recordings(service: Service) -> APIRouter:
     @router.get("/recordings")
     def listing() -> Json:
         """Newest first."""
-        return {"folder": str(store.folder), "recordings": store.recordings()[::-1]}
+        found = [each | {"writing": each["name"] == service.recorder.writing} for each in store.recordings()]
+        return {"folder": str(store.folder), "recordings": found[::-1]}
+
+    @router.get("/recordings/{name}", response_class=StreamingResponse)
+    def download(name: str) -> StreamingResponse:
+        """Its folder, as a ZIP file."""
+        if name == service.recorder.writing:
+            raise Refusal("that recording is still being written")
+        return _download(zipped(store.find(name)), "application/zip", f"{name}.zip")
 
     @router.put("/recordings/{name}")
     def keep(who: Who, name: str, body: Keep) -> Json:
         """One that is marked to keep is never pruned."""
         store.keep(name, body.keep)
-        service.history.note("action", f"{'keep' if body.keep else 'release'} recording {name}", who)
+        service.history.note("action", f"{'keep' if body.keep else 'stop keeping'} the recording {name}", who)
         return listing()
 
     return router

@@ -116,7 +116,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
         problems = (f"{'.'.join(map(str, p['loc'][1:])) or 'body'}: {p['msg']}" for p in error.errors()[:5])
         status, detail = 422, "; ".join(problems)
     elif isinstance(error, LoopDown):
-        status, detail = 503, "the real-time loop does not answer"
+        status, detail = 503, str(error)
     elif isinstance(error, NotFound):
         status, detail = 404, str(error)
     else:

@@ -1,11 +1,12 @@
-// Strip charts of the last minute. A time without data is a gap.
+// Strip charts of the last minute. A time without data is a gap, and a chart without any gives its room to the others.
 
 import { $, colour, element } from "./page.js";
 
 const SPAN_S = 60, REDRAW_S = 0.25;
 const CHARTS = [
   ["Pointing error ″", { error: "good" }],
-  ["Offset ″, axis 1 and (dashed) 2", { axis1: "aim", axis2: "wary" }],
+  ["Photons/s; noise dashed", { counted: "good", noise: "wary" }],
+  ["Offset ″; axis 2 dashed", { axis1: "aim", axis2: "wary" }],
   ["SNR", { snr: "good" }],
   ["Time bias, ms", { bias: "aim" }],
   ["Latency, ms", { latency: "aim" }],
@@ -26,7 +27,7 @@ const plots = CHARTS.map(([title, lines]) => {
     series: [{}, ...names.map((name, n) => ({ stroke: () => colour(lines[name]), width: 1.3, dash: n ? [5, 3] : [], points: { show: false } }))],
   }, [[], ...names.map(() => [])], holder);
   new ResizeObserver(() => plot.setSize({ width: holder.clientWidth, height: holder.clientHeight })).observe(holder);
-  return { plot, names };
+  return { plot, names, card: holder.parentElement };
 });
 
 export function addSample(values) {
@@ -36,5 +37,9 @@ export function addSample(values) {
   drawnS = nowS;
   samples = samples.filter((sample) => sample.timeS > nowS - SPAN_S);
   const times = samples.map((sample) => sample.timeS - nowS);
-  for (const { plot, names } of plots) plot.setData([times, ...names.map((name) => samples.map((sample) => sample[name] ?? null))]);
+  for (const { plot, names, card } of plots) {
+    const lines = names.map((name) => samples.map((sample) => sample[name] ?? null));
+    card.hidden = lines[0].every((value) => value === null);
+    if (!card.hidden) plot.setData([times, ...lines]);
+  }
 }

@@ -1,102 +1,85 @@
-// What the operator can do.
+// The buttons that steer.
 
-import { $, all, call, element, toast } from "./page.js";
-import { draw, pixelAt } from "./picture.js";
-import { current, setSound } from "./status.js";
+import { call, daemon, order } from "./daemon.js";
+import { notify } from "./notice.js";
+import { $, all, element, write } from "./page.js";
+import { ask } from "./panels.js";
 
 const NUDGES = { ArrowUp: [0, 1], ArrowDown: [0, -1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
-const post = (path, body) => call("POST", path, body);
+let stepArcsec = 1;
 
-function nudge(key) {
-  const [axis1, axis2] = NUDGES[key].map((sign) => sign * $("step").value);
-  post("/guidance/nudge", { axis1, axis2 });
+// After a crash, only the operator can say what the mount holds. Resolves to a body, or to null.
+export async function heldOffset(yes) {
+  if (daemon.status?.message.reason !== "unknown-offset") return {};
+  const pair = await ask("What offset does the mount hold now?", yes, ["Axis 1, ″", "Axis 2, ″"]);
+  return pair && { current_offset_arcsec: { axis1: pair[0], axis2: pair[1] } };
 }
 
-// After a crash, only the operator can say what the mount holds.
-function told() {
-  if (current?.message.reason !== "unknown-offset") return {};
-  const text = prompt("What offset does the mount hold? Give axis 1 and axis 2 in arcseconds, with a space between.", "0 0");
-  const pair = text?.trim().split(/\s+/).map(Number);
-  if (pair?.length === 2 && pair.every(Number.isFinite)) return { current_offset_arcsec: { axis1: pair[0], axis2: pair[1] } };
-  if (text) toast("Give two numbers, such as 4.5 -2");
-  return null;
+// A stop is sent whatever the page believes, and says that it is on its way.
+function offerStop(id, name, waiting) {
+  let unanswered = 0;
+  const show = (change) => {
+    unanswered += change;
+    $(id).ariaBusy = unanswered > 0;
+    write($(id).firstChild, unanswered ? waiting : name);
+  };
+  $(id).onclick = async () => {
+    notify("");
+    show(1);
+    await call(`${name} is NOT confirmed`, "POST", `/guidance/${id}`);
+    show(-1);
+  };
 }
+offerStop("hold", "Hold", "Holding…");
+offerStop("disarm", "Disarm", "Disarming…");
 
-for (const button of all("[data-post]")) button.onclick = () => post(button.dataset.post);
-for (const button of all("[data-key]")) button.onclick = () => nudge(button.dataset.key);
-$("hold").onclick = () => post("/guidance/hold");
-$("trim").onclick = () => post("/guidance/resume", { keep_as_trim: true });
-$("record").onclick = () => post(current?.recording.demanded ? "/recording/stop" : "/recording/start");
-$("step").onchange = () => $("step").blur();
-$("arm").onclick = () => {
-  const body = told();
-  if (body) post("/guidance/arm", body);
+$("arm").onclick = async () => {
+  const body = await heldOffset("Arm");
+  if (body) order($("arm"), "/guidance/arm", body);
 };
-$("calibrate").onclick = () => {
-  const body = confirm("Calibrating moves the mount for about 28 s. Go on?") && told();
-  if (body) post("/calibration", body);
+$("trim").onclick = () => order($("trim"), "/guidance/resume", { keep_as_trim: true });
+$("record").onclick = () => order($("record"), daemon.status?.recording.demanded ? "/recording/stop" : "/recording/start");
+$("autonomy").onclick = async () => {
+  const autonomous = !daemon.status.autonomous;
+  const warning = "While armed, the daemon will move the mount by itself: to search, to start each pass from the pointing model, and to trim the aim.";
+  if (!autonomous || (await ask(warning, "Turn autonomy on"))) order($("autonomy"), "/config", { guidance: { autonomous } }, "PATCH");
 };
-
-addEventListener("keydown", (event) => {
-  // Escape also closes a dialog, and must not disarm by the way.
-  if (document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "Escape") post("/guidance/disarm");
-  else if (event.target.matches("input, select")) return;
-  else if (event.key.toLowerCase() === "h") post("/guidance/hold");
-  else if (event.key in NUDGES) {
-    event.preventDefault();
-    // A key that sticks must not walk the mount away.
-    if (!event.repeat) nudge(event.key);
-  }
-});
-
-let tool = all("[data-tool]")[0];
-function chooseTool(chosen) {
-  tool = chosen;
-  for (const button of all("[data-tool]")) button.ariaPressed = button === chosen;
+for (const button of all("[data-post]")) button.onclick = () => order(button, button.dataset.post);
+for (const button of all("[data-key]")) {
+  const [axis1, axis2] = NUDGES[button.dataset.key];
+  button.onclick = () => order(button, "/guidance/nudge", { axis1: axis1 * stepArcsec, axis2: axis2 * stepArcsec });
 }
-for (const button of all("[data-tool]")) button.onclick = () => chooseTool(button);
-$("picture").onclick = (event) => {
-  const pixel = pixelAt(event);
-  if (pixel) post(tool.dataset.tool, pixel);
-  // So that a stray click cannot move the aim point again.
-  chooseTool(all("[data-tool]")[0]);
-};
+for (const button of all("[data-step]")) {
+  button.onclick = () => {
+    stepArcsec = Number(button.dataset.step);
+    for (const each of all("[data-step]")) each.ariaPressed = each === button;
+  };
+}
 
 $("satellite").onfocus = async () => {
-  const known = await call("GET", "/predictions");
+  const known = await call("The list of satellites", "GET", "/predictions");
   if (known) $("satellites").replaceChildren(...known.targets.slice(0, 2000).map((value) => element("option", { value })));
 };
 $("pass").onsubmit = async (event) => {
   event.preventDefault();
-  if (await post("/pass", { target_id: $("satellite").value.trim() })) {
-    $("satellite").value = "";
-    $("satellite").blur();
-  }
+  const name = $("satellite").value.trim().toWellFormed();
+  if (!name) return notify("Begin pass: type the satellite's name first");
+  $("satellite").blur();
+  if (await order($("begin"), "/pass", { target_id: name })) $("satellite").value = "";
 };
 
-function remembered(name, apply) {
-  const set = (on) => {
-    $(name).ariaPressed = localStorage[name] = on;
-    apply(on);
-  };
-  $(name).onclick = () => set($(name).ariaPressed !== "true");
-  set(localStorage[name] === "true");
-}
-remembered("sound", setSound);
-remembered("night", (on) => {
-  document.documentElement.classList.toggle("night", on);
-  draw();
-});
-
-export async function offerWeather() {
-  const weather = await call("GET", "/demo");
-  $("demo").hidden = false;
-  for (const slider of all("#demo input")) {
-    const label = () => (slider.nextElementSibling.value = slider.name === "cloud" ? `${Math.round(100 * slider.value)}%` : slider.value);
-    slider.value = weather[slider.name];
-    slider.oninput = () => call("PUT", "/demo", { [slider.name]: Number(slider.value) }).then(label);
-    slider.onchange = () => slider.blur();
-    label();
-  }
+export function enableControls(status) {
+  const mode = status?.message.mode, recording = status?.recording, camera = status?.camera;
+  for (const button of all("[data-online]")) button.disabled = !status;
+  for (const button of all("[data-filming]")) button.disabled = !status || status.message.state === "no-frames";
+  for (const button of all("[data-armed]")) button.disabled = !["guide", "hold"].includes(mode);
+  $("arm").disabled = !["watch", "hold"].includes(mode);
+  $("auto").disabled = !(camera?.target_picked || camera?.objects_rejected);
+  $("record").disabled ||= recording.when === "always";
+  $("record").ariaPressed = Boolean(recording?.demanded);
+  $("autonomy").ariaChecked = Boolean(status?.autonomous);
+  write("autonomy", status ? `Autonomy ${status.autonomous ? "on" : "off"}` : "Autonomy");
+  write("record", (recording?.writing ? "● " : "") + (recording?.when === "always" ? "Records always" : recording?.demanded ? "Stop recording" : "Record"));
+  write("arm", mode === "hold" ? "Resume" : "Arm");
+  write("trim", mode === "hold" ? "Keep as aim and resume" : "Keep as aim");
 }

@@ -1,9 +1,21 @@
-// What every part of the console needs: elements, colours, and calls to the daemon.
+// What every part of the console needs: elements, colours and numbers.
 
 export const $ = (id) => document.getElementById(id);
 export const all = (selector) => [...document.querySelectorAll(selector)];
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-export const figure = (value, digits, unit = "") => (value == null ? "–" : value.toFixed(digits).replace("-", "−") + unit);
+export const moment = (time) => (time ? `${time.slice(0, 10)} ${time.slice(11, 19)}` : "–");
+export const decode = (base64) => base64 && createImageBitmap(new Blob([Uint8Array.from(atob(base64), (c) => c.charCodeAt(0))]));
+
+export const figure = (value, digits, unit = "") => (value == null ? "–" : Number(value.toFixed(digits)).toFixed(digits).replace("-", "−") + unit);
+export const signed = (value, digits, unit) => (value?.toFixed(digits) > 0 ? "+" : "") + figure(value, digits, unit);
+
+// As people write them: +47.07, .1, −3. Throws what is wrong.
+export function readNumber(text) {
+  const plain = text.trim().replaceAll("−", "-");
+  if (!/^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(plain)) throw new Error("write a number as 0.5, with a point and no unit");
+  if (!Number.isFinite(Number(plain))) throw new Error("that number is too large");
+  return Number(plain);
+}
 
 // Children that are strings become text, never markup.
 export function element(tag, properties = {}, ...children) {
@@ -12,29 +24,17 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-export function write(id, text) {
-  if ($(id).textContent !== text) $(id).textContent = text;
+export function write(where, text) {
+  const holder = typeof where === "string" ? $(where) : where;
+  if (holder.textContent !== text) holder.textContent = text;
 }
 
-let toastTimer;
-export function toast(text) {
-  $("toast").textContent = text;
-  $("toast").hidePopover();
-  $("toast").showPopover();
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => $("toast").hidePopover(), 6000);
-}
-
-// Resolves to the answer, or to null once the operator has been told what went wrong.
-export async function call(method, path, body) {
-  const headers = { "Content-Type": "application/json", "X-Operator": encodeURIComponent(localStorage.operator || "console") };
-  try {
-    const answer = await fetch(`${location.origin}/api/v1${path}`, { method, headers, body: body && JSON.stringify(body) });
-    const content = await answer.json();
-    if (answer.ok) return content;
-    toast(content.detail);
-  } catch {
-    toast("The daemon does not answer.");
-  }
-  return null;
+// Empties the table, and returns the function that adds a row. A cell is text, an element, or a list of them.
+export function startTable(id, headings, hints = []) {
+  $(id).replaceChildren(element("tr", {}, ...headings.map((heading, n) => element("th", { title: hints[n] ?? "" }, heading))));
+  return (cells) => $(id).append(element("tr", {}, ...cells.map((content, n) => {
+    const cell = element("td", {}, ...[content ?? "–"].flat());
+    if (headings[n]) cell.dataset.heading = headings[n];
+    return cell;
+  })));
 }

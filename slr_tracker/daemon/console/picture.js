@@ -1,11 +1,10 @@
 // The camera's picture with what the tracker makes of it, and the stacked target.
 
-import { $, colour } from "./page.js";
+import { cross, freshPen, line, paint, stroke } from "./canvas.js";
+import { $, decode } from "./page.js";
 
-const canvas = $("picture"), pen = canvas.getContext("2d"), stackPen = $("stack").getContext("2d");
+const canvas = $("picture"), stackPen = $("stack").getContext("2d");
 let shown = null, live = false;
-
-const decode = (base64) => base64 && createImageBitmap(new Blob([Uint8Array.from(atob(base64), (c) => c.charCodeAt(0))]));
 
 export async function showPicture(picture) {
   const [sky, stack] = await Promise.all([decode(picture.jpeg), decode(picture.stack_png)]);
@@ -36,20 +35,18 @@ export function pixelAt(event) {
 }
 
 export function draw() {
-  const density = devicePixelRatio;
-  const [wide, tall] = [Math.round(canvas.clientWidth * density), Math.round(canvas.clientHeight * density)];
-  if (canvas.width !== wide || canvas.height !== tall) Object.assign(canvas, { width: wide, height: tall });
-  for (const each of [pen, stackPen]) each.reset();
+  const pen = freshPen(canvas);
+  stackPen.reset();
   if (!shown) return;
   const { zoom, flip, left, top } = layout();
-  pen.scale(density, density);
   pen.save();
   pen.transform(zoom, 0, 0, flip * zoom, left, top);
   pen.globalAlpha = live ? 1 : 0.25;
   paint(pen, shown.sky, -0.5, -0.5, ...shown.size_px);
   pen.restore();
   if (!live) return;
-  drawMarks(({ x, y }) => [left + zoom * x, top + flip * zoom * y], zoom, flip);
+  drawMarks(pen, ({ x, y }) => [left + zoom * x, top + flip * zoom * y], zoom);
+  drawDirections(pen, flip);
   if (shown.stack) {
     const side = stackPen.canvas.width;
     stackPen.imageSmoothingEnabled = false;
@@ -58,58 +55,38 @@ export function draw() {
   }
 }
 
-function paint(on, image, ...box) {
-  const whole = [0, 0, on.canvas.width, on.canvas.height];
-  on.drawImage(image, ...box);
-  on.resetTransform();
-  Object.assign(on, { globalAlpha: 1, globalCompositeOperation: "destination-over" });
-  on.fillRect(...whole);
-  Object.assign(on, { globalCompositeOperation: "multiply", fillStyle: colour("tint") });
-  on.fillRect(...whole);
-}
-
-function stroke(name, width, trace, dashes = []) {
-  Object.assign(pen, { strokeStyle: colour(name), lineWidth: width });
-  pen.fillStyle = pen.strokeStyle;
-  pen.setLineDash(dashes);
-  pen.beginPath();
-  trace();
-  pen.stroke();
-}
-
-function line(x, y, dx, dy, from, to) {
-  pen.moveTo(x + dx * from, y + dy * from);
-  pen.lineTo(x + dx * to, y + dy * to);
-}
-
-function drawMarks(onScreen, zoom, flip) {
-  const ring = Math.max(7 * zoom, 11);
-  Object.assign(pen, { font: "12px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
+function drawMarks(pen, onScreen, zoom) {
+  const ring = Math.max(7 * zoom, 11), half = Math.max(5 * zoom, 7);
   for (const found of shown.detections.filter((each) => each.motion !== "target")) {
-    const [x, y] = onScreen(found), half = Math.max(5 * zoom, 7);
-    if (found.motion === "star") stroke("dim", 0.7, () => pen.arc(x, y, half, 0, 7), [2, 4]);
-    else stroke("wary", 1.2, () => pen.rect(x - half, y - half, 2 * half, 2 * half));
+    const [x, y] = onScreen(found);
+    if (found.motion === "star") stroke(pen, "dim", 0.7, () => pen.arc(x, y, half, 0, 7), [2, 4]);
+    else stroke(pen, "wary", 1.2, () => pen.rect(x - half, y - half, 2 * half, 2 * half));
+  }
+  for (const [x, y] of shown.rejected_px.map(onScreen)) {
+    stroke(pen, "bad", 2, () => [1, -1].forEach((slope) => line(pen, x, y, 1, slope, -ring, ring)));
+    pen.fillText("rejected", x, y + ring + 10);
   }
   if (shown.beam_px) {
     const [x, y] = onScreen(shown.beam_px);
-    stroke("wary", 1.5, () => [[0, -7], [7, 5], [-7, 5], [0, -7]].forEach(([dx, dy]) => pen.lineTo(x + dx, y + dy)));
+    stroke(pen, "wary", 1.5, () => [[0, -7], [7, 5], [-7, 5], [0, -7]].forEach(([dx, dy]) => pen.lineTo(x + dx, y + dy)));
     pen.fillText("beam", x, y + 16);
   }
-  if (shown.aim_px) {
-    const [x, y] = onScreen(shown.aim_px);
-    stroke("aim", 1.5, () => [[1, 0], [-1, 0], [0, 1], [0, -1]].forEach((way) => line(x, y, ...way, ring + 4, ring + 22)));
-  }
+  stroke(pen, "aim", 1.5, () => shown.aim_is_set && cross(pen, ...onScreen(shown.aim_px), ring + 4, ring + 22));
+  if (!shown.aim_is_set) pen.fillText("no aim point", canvas.clientWidth / 2, 14);
   if (shown.target) {
     const [x, y] = onScreen(shown.target), locked = shown.state === "locked";
     const radius = Math.max(ring, 2 * shown.target.sigma_px * zoom);
-    stroke(locked ? "good" : "wary", 2, () => pen.arc(x, y, radius, 0, 7), locked ? [] : [6, 5]);
+    stroke(pen, locked ? "good" : "wary", 2, () => pen.arc(x, y, radius, 0, 7), locked ? [] : [6, 5]);
   }
-  const [x, y] = [76, canvas.clientHeight - 72];
+}
+
+function drawDirections(pen, flip) {
+  const [x, y] = [80, canvas.clientHeight - 66];
   for (const [name, { x: dx, y: down }] of Object.entries(shown.directions)) {
     const dy = flip * down, length = name === "track" ? 46 : 26, [tipX, tipY] = [x + dx * length, y + dy * length];
-    stroke(name === "track" ? "good" : "dim", 1.5, () => {
-      line(x, y, dx, dy, 0, length);
-      for (const side of [0.5, -0.5]) line(tipX, tipY, -dx + side * dy, -dy - side * dx, 0, 6);
+    stroke(pen, name === "track" ? "good" : "dim", 1.5, () => {
+      line(pen, x, y, dx, dy, 0, length);
+      for (const side of [0.5, -0.5]) line(pen, tipX, tipY, -dx + side * dy, -dy - side * dx, 0, 6);
     });
     pen.fillText(name.replace("axis", ""), tipX + dx * (name === "track" ? 17 : 9), tipY + dy * 10);
   }

@@ -18,6 +18,8 @@ class Catalogue:
     predictions: tuple[Orbit, ...] = ()
     refused: tuple[str, ...] = ()
     """Why any file could not be read."""
+    deleted: tuple[str, ...] = ()
+    """Files that the operator has just taken away, so that a pass stops using them."""
 
     @cached_property
     def _by_name(self) -> dict[str, list[Orbit]]:

@@ -1,7 +1,7 @@
 """Where the satellite should be before a search, and how strong its echoes."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Expectation(NamedTuple):
     """Where this satellite was found, or is said to be."""
     sigma_arcsec: float = 0.0
     """Of the anchor."""
+    source: Literal["none", "model", "last-pass", "station", "operator"] | None = None
+    """What says so, unless it has been found there. With `none`, the model is not steered by."""
 
     def offset_arcsec(self, look: Look | None) -> complex:
         """What the model did not explain at the anchor is taken for the orbit's error."""

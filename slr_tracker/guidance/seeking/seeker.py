@@ -77,6 +77,17 @@ class Seeker:
     def echoes_s(self) -> float | None:
         return math.exp(self._log_rate().mean) if self.has_echoes else None
 
+    def chances(self) -> np.ndarray | None:
+        """Of each of the belief's places."""
+        if not self.belief:
+            return None
+        return self.belief.odds.sum(axis=0) * (self._looks.unseen if self._looks else np.float32(1))
+
+    @property
+    def axes(self) -> tuple[complex, complex]:
+        """The offset at the belief's middle, and the direction of its first axis."""
+        return self._trail.origin_arcsec, self._trail.along
+
     def expect(self, expected: Expectation, scan: Scan | None = None) -> None:
         """Begin again from there, unless the camera knows better."""
         self.expected, self._scan = expected, scan
