@@ -7,6 +7,8 @@ from slr_tracker.cli.bench.rig import Rig
 from slr_tracker.cli.bench.table import spread_ms, table, times_of
 from slr_tracker.messages import iso_time
 from slr_tracker.records.database import open_for_writing
+from slr_tracker.records.figures import summed
+from slr_tracker.records.history_writer import HistoryWriter
 from slr_tracker.simulation.closed_loop import START_NS
 
 _MESSAGES, _LONGEST, _USUAL = 10_000_000, 540_000, 5000
@@ -20,13 +22,19 @@ def fill(folder: Path) -> None:
         PRAGMA journal_mode = OFF;
         WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < {_MESSAGES})
         INSERT INTO messages SELECT NULL, iif(i < {_LONGEST}, 1, 2 + (i - {_LONGEST}) / {_USUAL}), t, '7f3a9c', i, 1,
-            'lageos1', i, t, 'header', t, 'locked', 'guide', 1, NULL, NULL, r, r, r, r, r, r, r, r, r, r, r, r, r, r
+            'lageos1', i, t, 'header', t, 'locked', 'guide', 1, NULL, NULL, r, r, r, r, r, r, r, r, r, r, r, r, r, r,
+            'camera', r, r, 7, 1.8, 0.1, 1, NULL, NULL, NULL
             FROM (SELECT i, {START_NS} + i * 40000000 AS t, i % 997 / 7.1 AS r FROM n);
-        INSERT INTO seconds SELECT pass, sent_ns / 1000000000, 25, 25, snr, 25, snr, snr, snr, x, y, x
+        INSERT INTO seconds SELECT pass, sent_ns / 1000000000, 25, 25, snr, 25, snr, snr, snr, x, y, x, y, 70, 18, 1
             FROM messages WHERE id % 25 = 0;
-        INSERT INTO passes SELECT pass, pass, 'lageos1', min(second) * 1000000000, max(second) * 1000000000, NULL,
-            sum(frames), sum(locked), sum(locked), sum(locked), sum(error_squares) FROM seconds GROUP BY pass;
+        INSERT INTO passes (id, pass_id, target_id, start_ns, end_ns)
+            SELECT pass, pass, 'lageos1', min(second) * 1000000000, max(second) * 1000000000 FROM seconds GROUP BY pass;
     """)
+    longest = dict(database.execute("SELECT * FROM passes WHERE id = 1").fetchone())
+    print(f"The figures of six hours, ms: {spread_ms(times_of(partial(summed, longest, database), 3))}")
+    with database:
+        while database.execute("SELECT 1 FROM passes WHERE summed IS NULL").fetchone():
+            HistoryWriter().save_passes(database)
     database.close()
 
 

@@ -42,8 +42,8 @@ FIGURES = {
         "On echoes", "{:.0%}", "How long the rows with `guided_by` echoes last, as a share of the length."
     ),
     "pointing": Figure("Pointing used", "{}", "The last `pointing`: what said where to look, until it was found."),
-    "pointing_axis1_arcsec": Figure("Its axis 1", "{:+z.1f}″", "The last `pointing_axis1_arcsec`."),
-    "pointing_axis2_arcsec": Figure("Its axis 2", "{:+z.1f}″", "The last `pointing_axis2_arcsec`."),
+    "pointing_axis1_arcsec": Figure("Its axis 1", "{:+z.1f}″", "`pointing_axis1_arcsec` in that row."),
+    "pointing_axis2_arcsec": Figure("Its axis 2", "{:+z.1f}″", "`pointing_axis2_arcsec` in that row."),
 }
 
 
@@ -53,8 +53,8 @@ def _median(column: str) -> str:
     return f"(SELECT avg({column}) FROM (SELECT {column} FROM own {middle}))"
 
 
-def _last(column: str) -> str:
-    return f"(SELECT {column} FROM own WHERE {column} IS NOT NULL ORDER BY sent_ns DESC, id DESC LIMIT 1)"
+def _last(column: str, having: str = "") -> str:
+    return f"(SELECT {column} FROM own WHERE {having or column} IS NOT NULL ORDER BY sent_ns DESC, id DESC LIMIT 1)"
 
 
 _SUMS = {
@@ -74,7 +74,7 @@ _SUMS = {
     "echoes": "sum((echo_count - echo_noise) * echoes_found)",
     "echo_span_s": "sum(echo_span_s * echoes_found)",
     "on_echoes_ns": "sum(lasts_ns) FILTER (WHERE guided_by = 'echoes')",
-    **{name: _last(name) for name in ("pointing", "pointing_axis1_arcsec", "pointing_axis2_arcsec")},
+    **{name: _last(name, "pointing") for name in ("pointing", "pointing_axis1_arcsec", "pointing_axis2_arcsec")},
 }
 """By the columns of `passes`, which keep them once the pass is over, since its messages may be deleted."""
 _QUESTION = f"""

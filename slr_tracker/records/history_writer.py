@@ -68,7 +68,7 @@ class HistoryWriter:
             or now_ns - now["start_ns"] > _LONGEST_PASS_NS
         ):
             _save(now, database)
-            self._pass, self._previous = None, now
+            self._pass, self._previous = None, now if now["pass_id"] != message.pass_id else None
 
     def _may_open_pass(self, sent: Sent) -> bool:
         """Once a pass has been ended, the next needs a name, or another satellite."""
@@ -84,8 +84,10 @@ class HistoryWriter:
         message, number = sent.message, database.execute("INSERT INTO passes DEFAULT VALUES").lastrowid
         self._pass = {"id": number, "pass_id": message.pass_id, "target_id": message.target_id}
         self._pass |= {"start_ns": message.sent_ns, "end_ns": message.sent_ns}
-        own = [(number, event) for event, pass_id in self._early if pass_id == message.pass_id and message.target_id]
-        database.executemany("UPDATE events SET pass = ? WHERE id = ?", own)
+        for event, pass_id in self._early:
+            if pass_id == message.pass_id and message.target_id:
+                since_ns = message.sent_ns - _PAUSE_NS
+                database.execute("UPDATE events SET pass = ? WHERE id = ? AND time_ns > ?", (number, event, since_ns))
         self._early = [each for each in self._early if (each[1] or 0) > message.pass_id]
         self._thumbnail_ns, self._found_ns = 0, None
 

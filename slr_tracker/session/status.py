@@ -119,4 +119,4 @@ def pointing_used(pipeline: Pipeline) -> tuple[str | None, complex | None]:
     expected = pipeline.seeker.expected
     if pipeline.passes.is_found or pipeline.steering.mode is Mode.WATCH or not expected.source:
         return None, None
-    return expected.source, 0j if expected.source == "none" else complex(expected.offset_arcsec(pipeline.last_look))
+    return expected.source, None if expected.source == "none" else complex(expected.offset_arcsec(pipeline.last_look))

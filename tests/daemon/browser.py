@@ -69,13 +69,15 @@ def least_contrast(page):
     return page.evaluate("""() => {
         const parts = (colour) => colour.match(/[\\d.]+/g).map(Number);
         const linear = (level) => (level <= 10 ? level / 255 / 12.92 : ((level / 255 + 0.055) / 1.055) ** 2.4);
-        const light = (colour) => 0.05 + [0.2126, 0.7152, 0.0722].reduce((sum, w, n) => sum + w * linear(parts(colour)[n]), 0);
+        const weights = [0.2126, 0.7152, 0.0722];
+        const light = (colour) => weights.reduce((sum, weight, n) => sum + weight * linear(parts(colour)[n]), 0.05);
         const behind = (one) => {
             const colour = getComputedStyle(one).backgroundColor;
             return parts(colour)[3] === 0 ? behind(one.parentElement) : colour;
         };
         const hasText = (one) => [...one.childNodes].some((node) => node.nodeType === 3 && node.data.trim());
-        const read = [...document.querySelectorAll("body *")].filter((one) => hasText(one) && one.checkVisibility() && !one.closest(":disabled"));
+        const read = [...document.querySelectorAll("body *")].filter(hasText)
+            .filter((one) => one.checkVisibility() && !one.closest(":disabled"));
         const ratios = read.map((one) => light(getComputedStyle(one).color) / light(behind(one)));
         return Math.min(...ratios.map((ratio) => Math.max(ratio, 1 / ratio)));
     }""")

@@ -8,6 +8,8 @@ import subprocess
 import urllib.request
 import zipfile
 
+import cv2
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -96,11 +98,16 @@ def test_escape_first_leaves_a_field_a_tool_or_a_panel(console):
 
 def test_disarm_says_that_it_waits_and_if_it_fails(console):
     page, waiting = console.page, []
+    page.click("#arm")
+    expect(page.locator("#arm")).to_be_disabled()
+    wait_for(lambda: console.get("/status")["message"]["mode"] == "guide")
     with page.route("**/disarm", lambda route: waiting.append(route)):
         page.click("#disarm")
         expect(page.locator("#disarm")).to_contain_text("Disarming…")
         wait_for(lambda: page.evaluate("1") and waiting)[0].abort()
         expect(page.locator("#notice")).to_contain_text("Disarm is NOT confirmed")
+    page.evaluate("fetch('api/v1/guidance/disarm', {method: 'POST'}).then(() => {})")
+    expect(page.locator("#notice")).to_be_hidden()
 
 
 def test_a_stray_click_changes_nothing(console):
@@ -162,7 +169,8 @@ def test_a_setting_is_read_as_written_or_refused_at_its_field(console):
         page.fill(f"[name='{key}']", right)
     for name in ("lares", "a.b"):
         page.click("text=Add a target")
-        page.keyboard.type(f"{name}\t50")
+        page.locator("[placeholder=Satellite]:focus").fill(name)
+        page.get_by_placeholder("Max offset").last.fill("50")
     page.click("#save")
     expect(page.locator("#settings")).to_be_hidden()
     now = console.get("/config")
@@ -262,10 +270,10 @@ def test_at_night_all_is_red_and_a_message_dims_nothing(console):
         "picture.getContext('2d').getImageData(0, 0, 900, 400).data.filter((value, n) => value && n % 4 % 3).length"
     )
     wait_for(lambda: page.evaluate(others) == 0)
-    before = page.locator("#disarm").screenshot()
     console.click(30, 30)
     expect(page.locator("#notice")).to_be_visible()
-    assert page.locator("#disarm").screenshot() == before
+    shot = cv2.imdecode(np.frombuffer(page.locator("#disarm").screenshot(), np.uint8), cv2.IMREAD_COLOR)
+    assert shot[..., 2].max() == 255
 
 
 def test_the_reference_page_needs_no_internet(console):

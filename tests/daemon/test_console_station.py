@@ -1,18 +1,22 @@
 """The console in a real browser at a new station with a token: its first calibration, and then a pass by day."""
 
+import ast
 import re
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from slr_tracker.config.settings import every_key
 from tests.daemon.browser import check_fit, click_pixel, opened, pixels_of
 from tests.records.test_figures import check_against_csv
 from tests.running import Rig, wait_for
 from tests.support import AIM_PX, SITE, cpf_text
 
+PACKAGE = Path(__file__).parents[2] / "slr_tracker"
 TOKEN = "a token for these tests"
 
 
@@ -69,10 +73,26 @@ def test_a_new_station_is_led_by_its_buttons_through_a_calibration(rig, page):
     assert events(rig, "text=aim%20point%20to")[0]["who"] == "Ada (127.0.0.1)"
 
 
-def test_the_page_names_no_key_that_it_has_a_field_for(page):
-    said = "the offset in force is beyond guidance.max_offset_arcsec; raise that, or end the pass"
-    shown = page.evaluate("async (said) => (await import('./console/wording.js')).inPageWords(said)", said)
-    assert shown == "the offset in force is beyond Settings › Guidance › Max offset; raise that, or press End"
+def test_every_text_of_the_core_is_put_into_the_pages_words(page):
+    core = [path for part in ("guidance", "session", "tracking") for path in (PACKAGE / part).rglob("*.py")]
+    nodes = [node for path in core for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    said = [
+        "".join(part.value if isinstance(part, ast.Constant) else "x" for part in getattr(node, "values", [node]))
+        for node in nodes
+        if isinstance(node, ast.JoinedStr) or isinstance(node, ast.Constant) and isinstance(node.value, str)
+        if node not in docstrings
+    ]
+    shown, unused = page.evaluate(
+        """async (said) => {
+            const { PHRASES, inPageWords } = await import("./console/wording.js");
+            return [said.map(inPageWords), PHRASES.filter(([one]) => !said.some((text) => one.test(text))).map(String)];
+        }""",
+        said,
+    )
+    keys = {f"{section}.{name}" for section, name, _ in every_key()}
+    keys -= {f"{section}.{name}" for section, name, _ in every_key("fixed")}
+    assert unused == [] and [text for text in shown if any(key in text for key in (*keys, "`slr-tracker"))] == []
 
 
 def orbit_file(name, issue=100):

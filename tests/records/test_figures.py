@@ -75,7 +75,7 @@ def from_csv(text):
     found = [row for row in rows if row["echoes_found"] == "1"]
     echoes = sum(numbers("echo_count", found)) - sum(numbers("echo_noise", found)) if numbers("echo_count") else None
     lasts = {"time_bias_ms": "orbit_bias_ms", "time_bias_sigma_ms": "orbit_bias_sigma_ms"}
-    lasts |= {name: name for name in ("pointing_axis1_arcsec", "pointing_axis2_arcsec")}
+    pointed = [row for row in rows if row["pointing"]][-1:]
     return {name: of(numbers(column), lambda values: values[-1]) for name, column in lasts.items()} | {
         "duration_s": times_s[-1],
         "frames": len(frames),
@@ -90,7 +90,8 @@ def from_csv(text):
         "echoes": echoes,
         "echo_rate_s": of(numbers("echo_span_s", found), lambda spans_s: echoes / sum(spans_s)),
         "echoes_share": share(on_echoes) if on_echoes else None,
-        "pointing": of([row["pointing"] for row in rows if row["pointing"]], lambda values: values[-1]),
+        "pointing": of([row["pointing"] for row in pointed], min),
+        **{name: of(numbers(name, pointed), min) for name in ("pointing_axis1_arcsec", "pointing_axis2_arcsec")},
     }
 
 
@@ -152,7 +153,7 @@ def random_night(night, rng):
                 counts=Counts(int(rng.poisson(9)), 3 * rng.random(), 0.1) if has_counts else None,
                 echoes_found=now["echoes_found"],
                 pointing=now["pointing"],
-                pointing_arcsec=now["pointing"] and complex(*rng.normal(0, 9, 2)),
+                pointing_arcsec=complex(*rng.normal(0, 9, 2)) if now["pointing"] == "model" else None,
             )
 
 

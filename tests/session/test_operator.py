@@ -218,7 +218,7 @@ def test_a_newer_orbit_is_taken_up_without_a_step_and_a_broken_one_is_not():
     assert reasons(loop.run(0.2)) == {"no-prediction"}
 
 
-@pytest.mark.parametrize(("told", "used"), [({}, ("none", 0)), ({"offset_arcsec": named_pair(9j)}, ("station", 9j))])
+@pytest.mark.parametrize(("told", "used"), [({}, ("none", None)), ({"offset_arcsec": named_pair(9j)}, ("station", 9j))])
 def test_the_pointing_used_is_known_until_the_satellite_is_found(told, used):
     loop = closed_loop()
     do(loop, "pass", target_id="lares", **told)

@@ -15,8 +15,8 @@ export async function heldOffset(yes) {
   return pair && { current_offset_arcsec: { axis1: pair[0], axis2: pair[1] } };
 }
 
-// A stop is sent whatever the page believes, and says that it is on its way.
-function offerStop(id, name, waiting) {
+// A stop is sent whatever the page believes, and says that it is on its way. A failure is told until the mount is stopped.
+function offerStop(id, name, waiting, modes) {
   let unanswered = 0;
   const show = (change) => {
     unanswered += change;
@@ -26,12 +26,12 @@ function offerStop(id, name, waiting) {
   $(id).onclick = async () => {
     notify("");
     show(1);
-    await call(`${name} is NOT confirmed`, "POST", `/guidance/${id}`);
+    await call(`${name} is NOT confirmed`, "POST", `/guidance/${id}`, null, (status) => modes.includes(status?.message.mode));
     show(-1);
   };
 }
-offerStop("hold", "Hold", "Holding…");
-offerStop("disarm", "Disarm", "Disarming…");
+offerStop("hold", "Hold", "Holding…", ["hold", "watch"]);
+offerStop("disarm", "Disarm", "Disarming…", ["watch"]);
 
 $("arm").onclick = async () => {
   const body = await heldOffset("Arm");

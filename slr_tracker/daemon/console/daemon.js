@@ -22,11 +22,11 @@ export async function request(method, path, body, signal) {
 }
 
 // Resolves to the answer, or to null once the operator has been told what went wrong with `name`.
-export async function call(name, method, path, body) {
+export async function call(name, method, path, body, until) {
   try {
     return await request(method, `/api/v1${path}`, body);
   } catch (error) {
-    notify(`${name}: ${inPageWords(error.message)}`);
+    notify(`${name}: ${inPageWords(error.message)}`, until);
     return null;
   }
 }

@@ -3,10 +3,16 @@
 import { write } from "./page.js";
 
 const SHOWN_MS = 8000;
-let timer;
+let isOver = () => false;
 
-export function notify(text, shownMs = SHOWN_MS) {
+// It stays until `until` holds for a status, if that is given.
+export function notify(text, until) {
+  const untilMs = performance.now() + SHOWN_MS;
+  isOver = until ?? (() => performance.now() > untilMs);
   write("notice", text);
-  clearTimeout(timer);
-  timer = setTimeout(() => write("notice", ""), shownMs);
+}
+
+// `status` is null while the page is offline.
+export function reviewNotice(status) {
+  if (isOver(status)) write("notice", "");
 }

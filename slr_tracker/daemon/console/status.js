@@ -4,6 +4,7 @@ import { showCalibration } from "./calibration.js";
 import { addSample } from "./charts.js";
 import { enableControls } from "./controls.js";
 import { SIGNED_OUT, daemon } from "./daemon.js";
+import { reviewNotice } from "./notice.js";
 import { describeOrbit } from "./orbits.js";
 import { $, all, figure, signed, write } from "./page.js";
 import { setLive } from "./picture.js";
@@ -38,6 +39,7 @@ export function showOffline(cause) {
   showMap(null);
   for (const each of all("[data-live]")) write(each, each.tagName === "DD" ? "–" : "");
   enableControls(null);
+  reviewNotice(null);
   addSample({});
 }
 
@@ -73,7 +75,7 @@ function showNumbers({ status, newest_frame: newest, returns }) {
   write("axis2", signed(values.axis2, 1, "″"));
   write("bias", message.time_bias ? `${signed(values.bias, 1, "")} ± ${figure(message.time_bias.sigma_ms, 1, " ms")}` : "–");
   write("latency", figure(filming ? status.latency_ms.from_arrival.p50 : null, 1, " ms"));
-  write("frames", filming ? `${figure(status.frames.rate_hz, 1)} frames/s · ${status.frames.dropped} dropped` : "");
+  write("frames", filming ? `${figure(status.frames.rate_hz, 1)} frames/s · ${status.frames.dropped} dropped` : "No frames");
   if (!filming) write("stacked", "");
 }
 
@@ -100,13 +102,15 @@ export function showStatus(view) {
     pictureUntilMs = Date.parse(picture.expires) + 400 + (picture.size_px[0] * picture.size_px[1]) / 2e4;
     write("stacked", picture.stacked ? `${picture.stacked} frames stacked` : "");
   }
-  const noPicture = whyNoPicture(status), isBlind = status.message.state === "no-frames" && map;
-  const wantsMap = Boolean(isBlind) || (status.message.state !== "no-frames" && $("show-map").ariaPressed === "true");
-  showState(stateOf(status), wantsMap ? "" : noPicture);
+  const noPicture = whyNoPicture(status), state = stateOf(status);
+  // Without frames, the map takes the picture's place only while echoes or a search keep it up to date.
+  const wantsMap = status.message.state === "no-frames" ? map && state !== "no-frames" : $("show-map").ariaPressed === "true";
+  showState(state, wantsMap ? "" : noPicture);
   setLive(!noPicture);
   showMap(wantsMap ? { ...map, offset: status.message.offset_arcsec, isFound: status.echoes?.found } : null);
   showNumbers(view);
   showWords(status);
   showCalibration(status.calibration);
   enableControls(status);
+  reviewNotice(status);
 }

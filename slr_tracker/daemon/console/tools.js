@@ -17,7 +17,7 @@ function chooseTool(chosen) {
   timer = setTimeout(dropTool, WAITS_MS);
   $("show-map").ariaPressed = false;
   const leaves = chosen.dataset.tool === "/target/pick" && daemon.status?.message.target;
-  notify(`${chosen.dataset.hint}${leaves ? ", leaving the present lock" : ""}. Esc cancels.`, WAITS_MS);
+  notify(`${chosen.dataset.hint}${leaves ? ", leaving the present lock" : ""}. Esc cancels.`, () => !tool);
 }
 
 // Returns whether there was one.

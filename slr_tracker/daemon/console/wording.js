@@ -1,6 +1,6 @@
 // The daemon names keys and commands, for programs and the log. The page names its own buttons and fields.
 
-const PHRASES = [
+export const PHRASES = [
   [/optics\.arcsec_per_px is not set; run `slr-tracker calibrate`/, "the camera's scale is not known; press Calibrate"],
   [/optics\.aim_px is not set; set it, or set optics\.aim = "beam"/, "there is no aim point; press Set aim point, then click the beam's axis"],
   [/see optics\.aim_px/, "press Set aim point"],
@@ -17,6 +17,7 @@ const PHRASES = [
   [/search, name the target/, "search, press Begin pass"],
   [/end the pass/, "press End"],
   [/set ([a-z_.]+) = false/, "turn off $1"],
+  [/site\.latitude_deg and site\.longitude_deg must be set/, "the site's latitude and longitude must be given under Settings"],
   [/\[optics\]/, "the calibration"],
   [/set optics\.frame_px and aim_px/, "change optics.frame_px and optics.aim_px"],
 ];
