@@ -19,6 +19,7 @@ _EMPTY_SKY_NS = 10 * 10**9
 """What is found sooner after a pass has been ended is still that pass's satellite."""
 _THUMBNAIL_EVERY_NS = _REASON_EVERY_NS = 10 * 10**9
 _SUMMED_AT_ONCE = 3
+_SEEKING = Basis.ECHOES, Basis.SEARCH
 
 
 class HistoryWriter:
@@ -42,7 +43,7 @@ class HistoryWriter:
 
     def add_message(self, sent: Sent, database: sqlite3.Connection) -> None:
         message, last, self._last = sent.message, self._last, sent
-        is_working = bool(message.frame is not None or sent.counts or message.guided_by in (Basis.ECHOES, Basis.SEARCH))
+        is_working = bool(message.frame is not None or sent.counts or message.guided_by in _SEEKING)
         self._close_pass_if_over(sent, database)
         if is_working and not self._pass and self._may_open_pass(sent):
             self._open_pass(sent, database)
@@ -71,10 +72,12 @@ class HistoryWriter:
             self._pass, self._previous = None, now if now["pass_id"] != message.pass_id else None
 
     def _may_open_pass(self, sent: Sent) -> bool:
-        """Once a pass has been ended, the next needs a name, or another satellite."""
+        """Noise alone is no pass. Once a pass has been ended, the next needs a name, or another satellite."""
         message, found_ns = sent.message, self._found_ns
-        if message.target_id or found_ns is None:
+        if message.target_id:
             return True
+        if found_ns is None:
+            return bool(message.frame is not None or sent.echoes_found or message.guided_by in _SEEKING)
         if not (message.target or sent.echoes_found):
             return False
         self._found_ns = message.sent_ns

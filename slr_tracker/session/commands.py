@@ -38,6 +38,7 @@ class Command(NamedTuple):
 
     def in_words(self, body: Json) -> str:
         """For the history."""
+        body = {key: field.default for key, field in self.body.model_fields.items()} | body if self.body else body
         given = [
             words for key, words in self.more_words.items() if body.get(key) is not None and body[key] is not False
         ]

@@ -110,6 +110,30 @@ def test_disarm_says_that_it_waits_and_if_it_fails(console):
     expect(page.locator("#notice")).to_be_hidden()
 
 
+def test_a_refusal_names_its_button(console):
+    page = console.page
+    page.click("#arm")
+    expect(page.locator("#state")).to_have_text("locked")
+    page.click("#routines >> text=Scan")
+    expect(page.locator("#notice")).to_have_text("Scan: the target is in view, so there is nothing to scan for")
+    page.click("#disarm")
+    expect(page.locator("#trim")).to_be_disabled()
+
+
+def test_an_unknown_offset_is_asked_for_on_the_page(console):
+    page = console.page
+    page.evaluate("""async () => {
+        const { daemon } = await import("./console/daemon.js"), { heldOffset } = await import("./console/controls.js");
+        daemon.status = { message: { reason: "unknown-offset" } };
+        window.told = heldOffset("Arm");
+    }""")
+    for second in ("2,5", "−2.5"):
+        page.get_by_label("Axis 1, ″").fill("+4")
+        page.get_by_label("Axis 2, ″").fill(second)
+        page.click("#yes")
+    assert page.evaluate("window.told") == {"current_offset_arcsec": {"axis1": 4, "axis2": -2.5}}
+
+
 def test_a_stray_click_changes_nothing(console):
     page = console.page
     with orders(page) as sent:

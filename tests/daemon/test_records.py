@@ -70,6 +70,7 @@ def test_every_order_has_words():
         keys = command.body.model_fields.keys() & given.keys() if command.body else ()
         words = command.in_words(command.body(**{key: given[key] for key in keys}).model_dump() if command.body else {})
         assert words and not re.search("_|True|None", words)
+    assert COMMANDS["guidance/scan"].in_words({}) == "scan 120″ along and 30″ across, in steps of 15″ for 0.5 s"
 
 
 @pytest.mark.parametrize(("name", "cell"), [("=1+1", "'=1+1"), ("007", "'007"), ('é,"a";@b', 'é,"a";\'@b')])
