@@ -70,7 +70,9 @@ class History:
             with database:
                 for job in jobs:
                     job(database)
-                self._writer.save_passes(database)
+                # Not on opening, since a long pass takes seconds to sum and the start would wait.
+                if jobs:
+                    self._writer.save_passes(database)
                 if self._message_days:
                     oldest_ns = time.time_ns() - round(self._message_days * 86400e9)
                     needed = "SELECT min(+start_ns) FROM passes WHERE summed IS NULL"

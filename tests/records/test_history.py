@@ -35,6 +35,13 @@ def sent(n, rng, pass_id=1, locked=True):
     return Sent(message, 2.0, 0.5 if locked else None, spot((33, 33), 16, 16, 12, rng) if locked else None)
 
 
+def write(folder, work=lambda history: history.note("daemon", "started"), message_days=None):
+    with closing(History(folder, message_days)) as history:
+        work(history)
+    history._thread.join()
+    return HistoryReader(folder)
+
+
 @pytest.fixture
 def reader(tmp_path, rng):
     with closing(History(tmp_path)) as history:
@@ -83,16 +90,9 @@ def test_reports_stand_alone_and_keep_names_as_text(reader):
 
 def test_old_messages_go_only_if_asked_and_their_pass_stays(reader, tmp_path, rng):
     for days, left in ((None, 250), (1, 0)):
-        History(tmp_path, days).close()
+        write(tmp_path, message_days=days)
         assert len(reader.messages(0, LATEST_NS, None, (0, 0), 1000)[0]) == left
     assert reader.one_pass(1)["frames"] == 200
-
-
-def write(folder, work):
-    with closing(History(folder)) as history:
-        work(history)
-    history._thread.join()
-    return HistoryReader(folder)
 
 
 @pytest.mark.parametrize("order_is_late", [False, True])

@@ -25,7 +25,7 @@ from slr_tracker.records.report import report_night
 from slr_tracker.session.orbit_files import OrbitFiles
 from slr_tracker.session.session import Session
 from tests.records.test_figures import api, check_against_csv
-from tests.records.test_history import sent
+from tests.records.test_history import sent, write
 from tests.running import in_namespace
 
 
@@ -77,7 +77,7 @@ def test_its_passes_get_the_figures_of_today_before_and_after_the_migration(stat
     before = check_against_csv(api(state))
     assert len(before) == 5 and before[3]["text"]["time_bias_ms"] == before[3]["text"]["echoes"] == "–"
     for _ in range(2):
-        History(state).close()
+        write(state)
     with open_for_reading(state) as database:
         assert database.execute("SELECT sum(summed) FROM passes").fetchone()[0] == 5
     assert check_against_csv(api(state)) == before
@@ -87,7 +87,7 @@ def test_a_pass_whose_messages_that_release_deleted_keeps_its_figures(state):
     with closing(sqlite3.connect(state / "history.sqlite")) as database, database:
         database.execute("DELETE FROM messages WHERE id < 100")
     for _ in range(2):
-        History(state).close()
+        write(state)
     one = HistoryReader(state).one_pass(2)
     assert (one["frames"], one["steered_share"], one["latency_ms"]) == (246, 210 / 246, None)
     assert len(one["series"]["snr"]) == 12 and "lageos1" in report_night(HistoryReader(state), date(2027, 1, 4), 0)
