@@ -1,5 +1,6 @@
 """The real command and the real daemon, on loopback."""
 
+import ctypes
 import functools
 import os
 import shutil
@@ -23,11 +24,14 @@ from slr_tracker.wire.values import named_pair
 from tests.support import AIM_PX, OPTICS, SCALE
 
 OWN_GROUP = {"creationflags": subprocess.CREATE_NO_WINDOW} if os.name == "nt" else {"start_new_session": True}
+IS_WINE = os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
 def cli(*arguments, status=0):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300)
+    done = subprocess.run([*COMMAND, *map(str, arguments)], input="", capture_output=True, text=True, timeout=300)
+    # ONNX Runtime's complaint about Wine.
+    done.stderr = done.stderr.replace("Failed to create DXGI factory.\n", "")
     assert done.returncode == status, done.stderr
     return done
 
@@ -117,9 +121,9 @@ assert windows.AttachConsole(int(sys.argv[1])) and windows.GenerateConsoleCtrlEv
 def press(process, key="C"):
     """Ctrl+C, which is also how Windows' service wrappers stop a program, or Ctrl+Break; SIGTERM stands for that."""
     if os.name == "nt":
-        if subprocess.run([sys.executable, "-c", _PRESS, str(process.pid), str(int(key != "C"))]).returncode:
-            assert key != "C"
+        if IS_WINE and key != "C":
             pytest.skip("Wine cannot send Ctrl+Break")
+        subprocess.run([sys.executable, "-c", _PRESS, str(process.pid), str(int(key != "C"))])
     else:
         os.killpg(process.pid, signal.SIGINT if key == "C" else signal.SIGTERM)
 

@@ -54,6 +54,8 @@ def main() -> None:
         os._exit(0)
     except OSError as error:
         _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except typer.Abort:
+        _refuse("a question was not answered; give the answer as an option. See --help.")
     except typer.TyperException as error:
         _refuse(f"{error.format_message()} See --help.")
 

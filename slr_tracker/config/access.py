@@ -34,7 +34,9 @@ def make_keys(folder: Path, clients: list[str]) -> None:
         raise Refusal(f"{odd[0]!r}: a client's name is letters, digits and dashes, and not `daemon`")
     before = os.umask(0o077)
     try:
-        (folder / "allowed").mkdir(parents=True, exist_ok=True)
+        # Windows has no umask, but makes a folder with this mode private.
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        (folder / "allowed").mkdir(exist_ok=True)
         if not (folder / "token").exists():
             (folder / "token").write_text(secrets.token_urlsafe(32) + "\n")
         for name in ("daemon", *clients):

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
+from slr_tracker.detection.imaging.box import box_mean
 from slr_tracker.detection.imaging.whiten import spread
 from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.scan import above, touching
@@ -38,7 +38,7 @@ def matched(image: np.ndarray, width_px: float, halved: np.ndarray | None = None
         halved = binned(image) if min(image.shape) > 1 else np.zeros((1, 1), np.float32)
     # Taking away the surroundings costs 3% of the signal, and removes what is left of the sky.
     side_bins = math.ceil(7 * width_px) | 1
-    return _filtered(image, cv2.blur(halved, (side_bins, side_bins)), width_px, 2 * side_bins)
+    return _filtered(image, box_mean(halved, side_bins), width_px, 2 * side_bins)
 
 
 @kernel
@@ -194,11 +194,16 @@ def _flood(evidence: np.ndarray, peaks: np.ndarray, octave: int, blobs: np.ndarr
 @kernel
 def _distinct(blobs: np.ndarray) -> np.ndarray:
     """Which blobs are more than a part of a brighter one, or the same one in another octave."""
-    distinct, squares, near = np.ones(len(blobs), np.bool_), glaring(blobs), np.empty(len(blobs), np.int64)
+    distinct, squares, near = np.zeros(len(blobs), np.bool_), glaring(blobs), np.empty(len(blobs), np.int64)
+    kept, count = np.empty(len(blobs), np.int64), 0
     for n in range(len(blobs)):
         place_px, filter_px = blobs[n]["place_px"], FINEST_PX * 2.0 ** blobs[n]["id"]
-        for k in near[: touching(squares, n, place_px, GLARE_WIDTHS * filter_px, near)]:
-            if distinct[k] and blobs[n]["snr"] < 2.5 * glare(blobs[k], place_px, filter_px):
-                distinct[n] = False
+        for k in near[: touching(squares, count, place_px, GLARE_WIDTHS * filter_px, near)]:
+            if blobs[n]["snr"] < 2.5 * glare(blobs[kept[k]], place_px, filter_px):
                 break
+        else:
+            # The squares of those that are kept move up to the front.
+            for row in range(3):
+                squares[row, count] = squares[row, n]
+            distinct[n], kept[count], count = True, n, count + 1
     return distinct

@@ -39,16 +39,14 @@ def squares_around(places_px: np.ndarray, reaches_px: np.ndarray) -> np.ndarray:
 def touching(squares: np.ndarray, among: int, place_px: complex, reach_px: float, found: np.ndarray) -> int:
     """How many of the first `among` squares touch the one around this place. Their indices go to `found`, in order."""
     x, y, reach, count = np.float32(place_px.real), np.float32(place_px.imag), np.float32(reach_px), 0
-    for first in range(0, among, _CHUNK):
-        size, hits = min(_CHUNK, among - first), np.int32(0)
-        for i in range(size):
-            hits = np.int32(hits + _touches(squares, np.uint64(first + i), x, y, reach))
-        for k in range(first, first + size * (hits > 0)):
-            if _touches(squares, np.uint64(k), x, y, reach):
-                found[count], count = k, count + 1
+    near = np.empty(among + 8, np.uint8)
+    near[among:] = 0
+    for k in range(among):
+        near[k] = (abs(squares[0, k] - x) < squares[2, k] + reach) & (abs(squares[1, k] - y) < squares[2, k] + reach)
+    eights = near[: (among + 7) // 8 * 8].view(np.uint64)
+    for n in range(len(eights)):
+        if eights[n]:
+            for k in range(8 * n, 8 * n + 8):
+                if near[k]:
+                    found[count], count = k, count + 1
     return count
-
-
-@kernel
-def _touches(squares: np.ndarray, k: np.uint64, x: np.float32, y: np.float32, reach: np.float32) -> bool:
-    return max(abs(squares[0, k] - x), abs(squares[1, k] - y)) < squares[2, k] + reach

@@ -10,13 +10,16 @@ from slr_tracker.session.pipeline import Pipeline
 from slr_tracker.tracking.tracker import Tracker
 from slr_tracker.wire.values import named_pair
 
+_LEARN_EVERY_S = 0.035
+
 
 def catch_up(pipeline: Pipeline) -> None:
     """The work that can wait until the message has gone."""
     tracker, target, steering = pipeline.tracker, pipeline.estimate.target, pipeline.steering
     if tracker and tracker.view:
         tracker.catch_up()
-        if tracker.full_frame.time_s == tracker.view.time_s > pipeline.learnt_s:
+        is_surveyed, since_s = tracker.full_frame.time_s == tracker.view.time_s, tracker.view.time_s - pipeline.learnt_s
+        if (is_surveyed and since_s > 0) or (pipeline.estimate.measurement and since_s >= _LEARN_EVERY_S):
             pipeline.learnt_s = tracker.view.time_s
             _learn(pipeline, tracker)
         if pipeline.settings.optics.aim == "beam":

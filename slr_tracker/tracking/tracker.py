@@ -18,7 +18,8 @@ from slr_tracker.tracking.view import Estimate, Measurement, View
 from slr_tracker.wire.message import Target
 from slr_tracker.wire.packing import Given
 
-_FULL_FRAME_EVERY_S = 0.035
+_FULL_FRAME_EVERY_S, _SETTLED_EVERY_S, _SETTLED_FRAMES = 0.035, 0.095, 30
+"""Around a target that each frame shows, the rest is followed this often; less often, once it has long been held."""
 _CLEAR_SNR = 6.0
 """A target this bright, or brighter if the mount shakes, is found without the stars: the full frame can wait."""
 _HIDDEN_FRAMES = 3.5
@@ -98,7 +99,9 @@ class Tracker:
 
     def catch_up(self) -> bool:
         """The work on the newest frame that can wait until its message has gone. False if none was due."""
-        if not self.view or self._detected_all or self.view.time_s - self.full_frame.time_s < _FULL_FRAME_EVERY_S:
+        is_settled = len(target := self._target) and target["frames"][0] > _SETTLED_FRAMES
+        every_s = _SETTLED_EVERY_S if is_settled and target["appearance"][0] > 0 else _FULL_FRAME_EVERY_S
+        if not self.view or self._detected_all or self.view.time_s - self.full_frame.time_s < every_s:
             return False
         self._detect_all(self.view)
         return True

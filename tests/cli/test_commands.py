@@ -93,10 +93,10 @@ def test_detect_and_inspect(frames, tmp_path):
     ("arguments", "named"),
     [
         ("replay missing", "missing: No such file"),
-        ("detect missing.png", "missing.png: No such file"),
+        ("detect missing.png", "missing.png: "),
         ("detect x.png --model other", "one of: gmf-net"),
         ("detect x.png --min-score 2", "--min-score"),
-        ("serve --config missing.toml", "missing.toml: No such file"),
+        ("serve --config missing.toml", "missing.toml: "),
         ("listen nowhere", "cannot connect to nowhere"),
         ("inspect README.md", "not an orbit prediction"),
         ("simulate tests", "already holds something"),

@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import socket
 import subprocess
 import time
@@ -45,7 +46,7 @@ def test_nothing_answers_without_the_token(rig):
     as_a_browser = "Basic " + base64.b64encode(f"Ada:{rig.token}".encode()).decode()
     assert rig.call("POST", "/guidance/hold", Authorization=as_a_browser)[0] == 200
     wait_for(lambda: "Ada (127.0.0.1)" in [event["who"] for event in rig.call("GET", "/events")[1]["events"]])
-    assert (rig.folder / "keys/token").stat().st_mode & 0o077 == 0
+    assert os.name == "nt" or (rig.folder / "keys/token").stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.parametrize("path", ["stream", "view"])

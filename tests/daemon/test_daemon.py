@@ -1,7 +1,7 @@
 import json
+import os
 import time
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ from slr_tracker.messages import iso_time
 from slr_tracker.session.saved_state import SavedState
 from slr_tracker.simulation.loopback import free_port
 from slr_tracker.sources.header import encode_frame
-from tests.running import Rig, cli, wait_for
+from tests.running import Rig, cli, press, wait_for
 from tests.support import SCALE, SITE, cpf_text
 
 ARMED = {"start_armed": True}
@@ -48,7 +48,7 @@ def test_status_and_detections(rig):
     )
     assert ours[0]["class"] == "point" and ours[0]["x"] == pytest.approx(target["x"], abs=2)
     assert "/api/v1/guidance/arm" in rig.call("GET", "/openapi.json")[1]["paths"]
-    assert "torch" not in Path(f"/proc/{rig.loop().pid}/maps").read_text()
+    assert not any("torch" in part.path for part in rig.loop().memory_maps())
 
 
 def test_listen_prints_the_messages(rig):
@@ -173,9 +173,9 @@ def test_a_watched_folder_closes_the_loop_and_sigterm_ends_it_with_a_last_messag
     with closing(Rig(tmp_path, to_folder=True, guidance=ARMED)) as rig:
         rig.start()
         wait_for(lambda: rig.error_arcsec < 0.5)
-        pid = rig.loop().pid
-        rig.process.terminate()
-        assert rig.process.wait(10) == 0 and not Path(f"/proc/{pid}").exists()
+        loop = rig.loop()
+        press(rig.process, "C" if os.name == "nt" else "Break")
+        assert rig.process.wait(10) == 0 and not loop.is_running()
         wait_for(lambda: rig.messages[-1]["reason"] == "stopping")
         held = rig.station.mount.goal_arcsec
         assert complex(*rig.start().next_message(valid=True)["offset_arcsec"].values()) == pytest.approx(held, abs=4)

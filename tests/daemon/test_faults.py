@@ -146,23 +146,23 @@ def test_a_camera_that_stalls_in_mid_frame(tmp_path):
 STEPPED_CLOCK = """
 import os, pathlib, time
 _real, _file = time.time_ns, pathlib.Path(os.environ["CLOCK_STEP_FILE"])
-time.time_ns = lambda: _real() + int(_file.read_text() or 0) * 10**9
+time.time_ns = lambda: _real() + (_file.stat().st_size - 3600) * 10**9
 time.time = lambda: time.time_ns() / 1e9
 """
 
 
 def test_the_system_clock_steps(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(STEPPED_CLOCK)
-    (step := tmp_path / "step").write_text("0")
+    (step := tmp_path / "step").write_bytes(bytes(3600))
     with closing(Rig(tmp_path, ERROR_ARCSEC, guidance=ARMED)) as rig:
-        rig.start(PYTHONPATH=str(tmp_path), CLOCK_STEP_FILE=str(step))
+        rig.start(
+            PYTHONPATH=os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])]), CLOCK_STEP_FILE=str(step)
+        )
         for step_s in (3600, -3600):
             with never_wrong(rig):
-                (tmp_path / "draft").write_text(str(step_s))
-                (tmp_path / "draft").replace(step)
+                os.truncate(step, 3600 + step_s)
                 rig.next_message(reason="bad-time")
-                (tmp_path / "draft").write_text("0")
-                (tmp_path / "draft").replace(step)
+                os.truncate(step, 3600)
 
 
 def test_a_port_in_use_and_a_damaged_model_are_refused_and_a_damaged_history_is_set_aside(tmp_path):

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from slr_tracker.daemon.rearming import Rearming
-from tests.running import Rig, cli, wait_for
+from tests.running import Rig, cli, press, wait_for
 from tests.support import SITE, cpf_text
 
 GUIDANCE = {"start_armed": True, "autonomous": True, "point_ahead": False}
@@ -32,7 +32,7 @@ def test_a_daylight_pass_is_recorded_replayed_exactly_and_learnt_across_a_restar
     learnt = wait_for(lambda: (pointing := rig.call("GET", "/pointing")[1])["passes"] and pointing)
     (stored,) = wait_for(lambda: rig.call("GET", "/passes")[1]["passes"])
     assert rig.call("GET", f"/passes/{stored['id']}/report")[0] == 200
-    rig.process.terminate()
+    press(rig.process)
     rig.process.wait()
     replayed = cli("replay", *(rig.folder / "state/recordings").iterdir())
     assert (

@@ -1,7 +1,9 @@
+import cv2
 import numpy as np
 import pytest
 
 from slr_tracker.detection.imaging.banding import remove_banding
+from slr_tracker.detection.imaging.box import box_mean
 from slr_tracker.detection.imaging.corrections import WHOLE, SensorCorrections
 from slr_tracker.detection.imaging.sensor import SensorModel
 from slr_tracker.detection.imaging.spikes import correct_spikes
@@ -125,3 +127,10 @@ def test_what_is_above_and_what_touches_are_found_as_by_looking_at_each(rng):
         found[:count].tolist()
         == np.flatnonzero(np.maximum(abs(away_px.real), abs(away_px.imag)) < reaches_px[:150] + 13).tolist()
     )
+
+
+@pytest.mark.parametrize("side", [5, 7, 9, 19])
+def test_the_mean_of_a_box_is_opencvs(rng, side):
+    image = rng.normal(size=(23, 41)).astype("f4")
+    assert box_mean(image, side) == pytest.approx(cv2.blur(image, (side, side)), abs=1e-5)
+    assert box_mean(image[:1, :2].copy(), side).shape == (1, 2)

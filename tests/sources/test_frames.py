@@ -17,6 +17,7 @@ from slr_tracker.sources.files import frame_files, read_pictures
 from slr_tracker.sources.folder import FolderSource
 from slr_tracker.sources.header import decode_frame, encode_frame
 from slr_tracker.sources.stream import StreamSource
+from tests.running import IS_WINE
 
 PIXELS = (np.arange(48 * 60).reshape(48, 60) + 40000).astype(np.uint16)
 
@@ -115,7 +116,7 @@ def test_a_bad_file_is_counted_and_an_overwritten_one_is_new(tmp_path):
     with closing(FolderSource(tmp_path)) as source:
         (tmp_path / "bad.fits").write_bytes(b"hello")
         for n in range(3):
-            time.sleep(0.05)
+            time.sleep(0.3)
             (tmp_path / "latest.fits").write_bytes(fits_bytes(PIXELS + n))
             assert (taken(source).pixels == PIXELS + n).all()
         assert source.bad == 1 and "bad.fits" in source.last_problem
@@ -167,6 +168,7 @@ def test_new_nights_overwritten_files_and_tidying(tmp_path, use_events):
         assert taken(source, 0.3) is None and source.bad == 0
 
 
+@pytest.mark.skipif(IS_WINE, reason="Wine keeps a deleted folder's name while it is watched")
 def test_a_folder_of_pngs_that_goes_away_and_comes_back(tmp_path):
     (frames := tmp_path / "frames").mkdir()
     with closing(FolderSource(frames)) as source:

@@ -6,6 +6,7 @@ from typing import Annotated
 import cv2
 import numpy as np
 
+from slr_tracker.detection.imaging.box import box_mean
 from slr_tracker.detection.imaging.known_sky import between_rows
 from slr_tracker.detection.imaging.tiles import Window
 from slr_tracker.detection.kernel import kernel
@@ -33,7 +34,7 @@ class Scenery:
         """From a whitened mean of earlier frames, whose noise is `noise_share`, take what has structure around it."""
         half = cv2.resize(mean, (max(mean.shape[1] // 2, 1), max(mean.shape[0] // 2, 1)), interpolation=cv2.INTER_AREA)
         # The signal that it gives to the filter of a usual spot.
-        signal = 5.7 * (cv2.GaussianBlur(half, (0, 0), _SPOT_BINS) - cv2.blur(half, (11, 11)))
+        signal = 5.7 * (cv2.GaussianBlur(half, (0, 0), _SPOT_BINS) - box_mean(half, 11))
         around = ring_mean(np.minimum(signal * signal, 25), _OWN_BINS, _AROUND_BINS)
         # Wiener's gain, with the power taken from the surroundings, so that a lone still spot stays.
         gain = (1 - (3 * noise_share**2 + _WEAKEST_SNR**2) / np.maximum(around, 1e-9)).clip(0, 1)
@@ -72,8 +73,7 @@ class Scenery:
 
 def ring_mean(image: np.ndarray, inner: int, outer: int) -> np.ndarray:
     """Around each pixel, between two squares."""
-    sums = [cv2.boxFilter(image, -1, (side, side), normalize=False) for side in (outer, inner)]
-    return (sums[0] - sums[1]) / (outer**2 - inner**2)
+    return (outer**2 * box_mean(image, outer) - inner**2 * box_mean(image, inner)) / np.float32(outer**2 - inner**2)
 
 
 def _shares(image: np.ndarray, light: np.ndarray, corner: tuple[int, ...], part: tuple[int, ...]) -> np.ndarray:

@@ -25,7 +25,7 @@ _FIRST_STEP, _LARGEST_STEP = 30.0, 5.0
 """In standard deviations: how far above the mean a frame counts, so that a star leaves little of itself.
 What is bright in the mean already may grow faster."""
 _OBJECT_SIGMAS, _OBJECT_WIDTHS_PX = 6.5, (1.6, 4.0)
-_UPSET_FRAMES = 3
+_UPSET_FRAMES, _LARGE_PX = 3, 300_000
 _USUAL_BAD_PIXELS = 50
 """Until they have been counted."""
 _Marks = Annotated[np.ndarray, Array(bool, "rows", "columns")]
@@ -132,6 +132,7 @@ class SensorModel:
         self._frames, self._roughness_adu = self._frames + 1, roughness_adu
         # The mean changes ever more slowly, so it is examined ever less often.
         due = self._frames > 1 and self._frames % min(1 + self._frames // 6, 16) == 0
+        due &= self._frames < _MEMORY_FRAMES or mean.size < _LARGE_PX or self._frames % 64 == 0
         passing_adu = _roughness(frame.counts - mean) * math.sqrt(1 - 1 / self._frames) if due else 0.0
         kept = self._mean[spared].copy() if spared else None
         share = 1 / min(self._frames, _MEMORY_FRAMES)
@@ -164,9 +165,9 @@ class SensorModel:
 
 def _roughness(counts: np.ndarray) -> float:
     """The standard deviation from pixel to pixel along the rows. What whole rows share is banding."""
-    step = max(counts.size // 4000, 1)
-    rows = min(step, max(len(counts) // 16, 1))
-    return spread(np.diff(counts[::rows], 2)) / math.sqrt(6)
+    rows = counts[:: min(max(counts.size // 4000, 1), max(len(counts) // 16, 1))]
+    step = max(rows.size // 4000, 1) | 1
+    return spread(rows[:, :-2:step] + rows[:, 2::step] - 2 * rows[:, 1:-1:step]) / math.sqrt(6)
 
 
 def _without_objects(mean: np.ndarray, bad: np.ndarray, noise_adu: float) -> np.ndarray:
