@@ -95,8 +95,8 @@ class Recorder:
         self._writer, self._room_bytes, self.problem = RecordingWriter(self.store.folder / name, begin, cause), 0, None
         self._tell(f"recording {_CAUSES[cause]}, as {name}")
         for item in items:
-            if not isinstance(item, Begin):
-                self._write(self._writer, item)
+            # Taking a checkpoint changes the session a little, so a replay must do the same.
+            self._write(self._writer, Entry("checkpoint", item.message.sent_ns) if isinstance(item, Begin) else item)
 
     def _write(self, writer: RecordingWriter, item: Entry | Sent) -> None:
         self._room_bytes -= (needed_bytes := _size_bytes(item))

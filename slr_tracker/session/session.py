@@ -122,6 +122,10 @@ class Session:
         if entry.name == "clock":
             pipeline.absorb_clock_step(int(entry.body["step_ns"]))
             return None
+        if entry.name == "checkpoint":
+            if pipeline.tracker:
+                pipeline.tracker.full_frame.forget_what_is_not_saved()
+            return None
         pipeline.advance(entry.now_ns)
         if entry.name == "report":
             hear(pipeline, entry.body, entry.who)
@@ -197,8 +201,7 @@ class Session:
 
         A search for a faint target begins again, since it holds a hundred frames.
         """
-        if self.pipeline.tracker:
-            self.pipeline.tracker.full_frame.forget_what_is_not_saved()
+        self.apply(Entry("checkpoint", self.pipeline.now_ns))
         return [part.copy() for part in pack(self.pipeline)]
 
     def restore(self, checkpoint: Sequence[np.ndarray]) -> None:

@@ -156,6 +156,8 @@ def _alive(tracks: np.ndarray, now: Circumstances, coast_s: float, target_id: in
                 other = tracks[k]
                 apart_px = abs(other["velocity_px_s"] - track["velocity_px_s"]) * now.interval_s
                 alike = 0.4 < other["width_px"] / track["width_px"] < 2.5 and apart_px < 0.2 * track["width_px"]
+                # What has not proved itself real has no light of its own on top of something that has.
+                alike |= track["score"] < 0 < other["score"] and abs(away_px) < other["width_px"]
                 both_seen = min(other["seen_s"], track["seen_s"]) == now.time_s
                 near = abs(away_px) < 1.5 * track["width_px"] or not both_seen
                 if alike and near and other["visible"] and track["visible"]:

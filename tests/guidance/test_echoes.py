@@ -145,3 +145,12 @@ def test_a_bad_count_is_named_and_stops_nothing(bad):
     (said, *_) = loop.ranging.take_reports(loop.time_s + 0.1, loop.start_ns)
     report(loop, echoes=said["echoes"] | bad)
     assert loop.session.pipeline.station.problem.startswith("echoes") and bases(loop.run(1)) == {"echoes"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_haze_that_dims_the_echoes_does_not_move_the_aim(seed):
+    loop = station(lambda time_s: 6 - 4j, filming=True, echoes_s=lambda time_s: 200 if time_s < 20 else 30)
+    loop.ranging.rng = np.random.default_rng(seed)
+    loop.run(20)
+    hazy = loop.run(12)
+    assert share(loop, hazy) > 0.85 and max(abs(moment.error_arcsec) for moment in hazy) < 8

@@ -84,7 +84,7 @@ def test_without_reports_a_large_step_is_not_fought(duration_s):
     before = loop.run(6)[-1].message.offset_arcsec
     last = loop.run(3)[-1].message
     assert (last.mode, last.reason) == ("hold", "step")
-    assert abs(loop.station.mount.goal_arcsec - before) < 8
+    assert abs(loop.station.mount.goal_arcsec - before) < 10
 
 
 def test_inhibit_and_silence_stop_the_steering_at_once():

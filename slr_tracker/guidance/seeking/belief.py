@@ -92,8 +92,10 @@ class Belief:
         width = math.hypot(beam_arcsec / cell, 0.29)
         _count(self.odds, self.rates_s * duration_s, path, width, float(count), noise, max(scatter, fading) ** -2)
 
-    def age(self, time_s: float, wander_arcsec2_s: float) -> None:
+    def age(self, time_s: float, wander_arcsec2_s: float, haze_s: float) -> None:
+        """Every `haze_s` or so, thin cloud changes the rate at a stroke. Without that, a fade would seem a move."""
         elapsed_s, self.time_s, grid = time_s - self.time_s, time_s, self.grid
+        self.odds[1:] += np.float32(-math.expm1(-elapsed_s / haze_s)) * (self.odds[1:].mean(axis=0) - self.odds[1:])
         places = wander_arcsec2_s * elapsed_s / 2 / grid.cell_arcsec**2
         rates = elapsed_s / _RATE_WANDERS_S / 2 / grid.rate_step**2
         for _ in range(rounds := min(math.ceil(max(places, rates, 1e-9) / 0.2), 20)):

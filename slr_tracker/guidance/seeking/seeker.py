@@ -36,6 +36,10 @@ class Origin(StrEnum):
     CAMERA = "camera"
 
 
+_HAZE_S = {Origin.EXPECTED: math.inf, Origin.FOUND: 30.0, Origin.CAMERA: 8.0}
+"""While the camera holds the satellite, little but the air can dim its echoes."""
+
+
 @dataclass(kw_only=True)
 class Seeker:
     """For one pass."""
@@ -178,7 +182,8 @@ class Seeker:
             return
         self._is_fresh, is_camera = True, self.origin is Origin.CAMERA
         if situation.now_s - belief.time_s > (0.45 if self.origin is Origin.EXPECTED else 0.05):
-            belief.age(situation.now_s, _AIM_WANDER_ARCSEC2_S if is_camera else wander_arcsec2_s(situation.look))
+            wander = _AIM_WANDER_ARCSEC2_S if is_camera else wander_arcsec2_s(situation.look)
+            belief.age(situation.now_s, wander, _HAZE_S[self.origin])
         self.peak = plan.peak(belief, situation.beam_arcsec, self._noise_s, self._looks.unseen if self._looks else 1.0)
         if not self.claim.is_made:
             if self.origin is Origin.FOUND:
@@ -240,7 +245,7 @@ class Seeker:
         self._goal_arcsec = choice.place_arcsec
         # A limit or a slow mount may keep the beam from the peak.
         apart_arcsec = abs(self._trail.path_arcsec(np.array([situation.now_s]))[0] - self.peak.place_arcsec)
-        is_on = self.has_echoes and apart_arcsec < 1.5 * situation.beam_arcsec
+        is_on = self.has_echoes and math.hypot(apart_arcsec, self.peak.sigma_arcsec) < 1.5 * situation.beam_arcsec
         return self._trail.offset_arcsec(choice.place_arcsec), Basis.ECHOES if is_on else Basis.SEARCH
 
     def _for_echoes(self, allowed: np.ndarray) -> plan.Goal:
