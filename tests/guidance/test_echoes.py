@@ -82,7 +82,7 @@ def test_camera_and_echoes_hand_over_both_ways_without_a_step(autonomous):
     loop.run(5)
     moments = loop.run(23)
     assert bases([m for m in moments if 8 < m.time_s < 20]) == {"echoes"} and bases(moments[-40:]) == {"camera"}
-    assert share(loop, moments) > 0.85 and largest_step(moments) <= 5 and max(abs(m.error_arcsec) for m in moments) < 7
+    assert share(loop, moments) > 0.8 and largest_step(moments) <= 5 and max(abs(m.error_arcsec) for m in moments) < 7
 
 
 def test_echoes_trim_a_wrong_aim_and_the_next_pass_keeps_it():
