@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from tests.daemon.test_stopping import catalogue, guiding, upload
+from slr_tracker.messages import parse_time
+from tests.daemon.test_stopping import catalogue, guiding, upload, zipped_zeros
 from tests.running import Rig, wait_for
 from tests.support import SITE
 
@@ -24,7 +25,24 @@ def slowest_stop_s(rig: Rig, times: int = 10) -> float:
     return max(taken_s)
 
 
+def zipped_file_and_frozen_api() -> None:
+    with tempfile.TemporaryDirectory() as folder, closing(Rig(Path(folder), to_folder=True)) as rig:
+        guiding(rig.start())
+        frozen_ns = time.time_ns()
+        rig.process.suspend()
+        rig.next_message(reason="no-api")
+        last_ns = max(parse_time(message["sent"]) for message in rig.messages if message["valid"])
+        print(f"the last valid message after the API froze: {(last_ns - frozen_ns) / 1e9:.2f} s")
+        rig.process.resume()
+        rig.filming, content, began_s = False, zipped_zeros(), time.monotonic()
+        (rig.folder / "frames/zeros.fits.gz").write_bytes(content)
+        wait_for(lambda: rig.status().get("frames", {}).get("last_problem"))
+        size_mb = rig.loop().memory_info().rss / 1e6
+        print(f"a zipped file of zeros is refused after {time.monotonic() - began_s:.2f} s, at {size_mb:.0f} MB")
+
+
 def main() -> None:
+    zipped_file_and_frozen_api()
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Rig(Path(folder), site=SITE, guidance={"point_ahead": False})) as rig,

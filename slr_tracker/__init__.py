@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from slr_tracker.session.loading import detect
     from slr_tracker.session.session import Session
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Refusal", "Session", "__version__", "detect"]
 
 

@@ -1,6 +1,7 @@
 """The `slr-tracker` command."""
 
 import io
+import logging
 import os
 import sys
 from typing import Annotated
@@ -46,6 +47,10 @@ def main() -> None:
     os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = "128000000"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.stderr and sys.stderr.isatty():
+        (progress := logging.getLogger("slr_tracker.detection.kernel")).setLevel(logging.INFO)
+        progress.addHandler(logging.StreamHandler())
+        progress.propagate = False
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
     except Refusal as refusal:

@@ -41,7 +41,7 @@ def demo(
     """Run the daemon on a simulated station, in closed loop."""
     from slr_tracker.cli.demo import run_demo
 
-    print("Starting. The first start after installing takes some 20 s longer, to compile.", flush=True)
+    print("Starting.", flush=True)
     if not run_demo(seconds or math.inf, port, seed, daylight) and seconds:
         sys.exit("slr-tracker: the demo never steered")
 

@@ -1,5 +1,6 @@
 """Compile a function with numba, and keep the result for the next start."""
 
+import logging
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -7,8 +8,28 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from numba import njit
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+log = logging.getLogger(__name__)
+
+
+class _Progress(event.Listener):  # type: ignore[misc]
+    """Only what is not in the cache is compiled."""
+
+    count = 0
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("slr_tracker"):
+            if self.count % 20 == 0:
+                log.info("compiling, once after installing; %d of about 100 functions are done", self.count)
+            self.count += 1
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Progress())
 
 
 def kernel(function: Function) -> Function:

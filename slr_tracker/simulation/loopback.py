@@ -105,7 +105,7 @@ class LoopbackStation:
         line, before, until_s = (
             command or [*COMMAND, "serve", "--config", str(self.config)],
             self.run,
-            time.time() + 180,
+            time.time() + 600,
         )
         self.process = psutil.Popen(line, stderr=stderr, **options)
         while self.run == before:

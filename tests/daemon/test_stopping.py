@@ -1,5 +1,6 @@
 """The order to stop always gets through, and nothing is steered while it could not."""
 
+import gzip
 import http.client
 import json
 import socket
@@ -7,13 +8,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import numpy as np
 import pytest
 import zmq
+from astropy.io import fits
 
 from slr_tracker.messages import iso_time, parse_time
 from slr_tracker.simulation.loopback import free_port
 from tests.guidance.test_orbits import OMM
 from tests.running import Rig, wait_for
+from tests.support import SITE
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +77,29 @@ def test_nothing_is_valid_three_seconds_after_the_api_froze(rig):
     finally:
         rig.process.resume()
     rig.next_message(valid=True)
+
+
+def zipped_zeros():
+    """4 MB that would unzip to 4 GB."""
+    header = fits.PrimaryHDU(np.zeros((2, 2), "f4")).header
+    header["NAXIS1"] = header["NAXIS2"] = 32_000
+    return gzip.compress(header.tostring().encode()) + gzip.compress(bytes(32_000**2 // 64)) * 256
+
+
+def test_a_zipped_file_of_zeros_is_refused_and_the_next_frame_read(tmp_path):
+    with closing(Rig(tmp_path, to_folder=True)) as rig:
+        rig.start().next_message(state="locked")
+        rig.filming, before_bytes = False, rig.loop().memory_info().rss
+        (tmp_path / "frames/zeros.fits.gz").write_bytes(zipped_zeros())
+        assert "limit of 300 MB" in wait_for(lambda: rig.status()["frames"]["last_problem"])
+        rig.filming = True
+        assert rig.next_message(state="locked") and rig.loop().memory_info().rss < before_bytes + 200e6
+
+
+def test_a_pass_begins_on_its_orbit_from_a_large_catalogue(tmp_path):
+    with closing(Rig(tmp_path, site=SITE)) as rig:
+        assert [upload(rig.start() if day else rig, catalogue(30_000, day)) for day in (1, 0)] == [200, 200]
+        assert rig.call("POST", "/pass", {"target_id": "29000"})[1]["prediction"]["name"] == "SAT 28999"
 
 
 def test_each_sender_has_its_own_inhibit_and_its_own_silence(tmp_path):
