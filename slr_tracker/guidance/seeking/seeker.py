@@ -27,6 +27,7 @@ _SILENT_S, _UNSEEN_S = 2.5, 0.35
 _AIM_WANDER_ARCSEC2_S, _AIM_REACH_BEAMS = 0.1, 2.0
 _CLOCKS_S, _UNTOLD_NOISE_S = 0.05, 3.0
 """No receiver is free of noise, so a zero has been rounded."""
+_SURE, _IN_BEAMS = 0.92, 1.6
 _NOWHERE = Peak(0j, math.inf, 0.0)
 
 
@@ -243,10 +244,15 @@ class Seeker:
         if eye and self._looks and choice.finds_s < math.inf:
             choice = self._looks.choose(belief, eye, self._moves(allowed), choice, elapsed_s, settling_s)
         self._goal_arcsec = choice.place_arcsec
-        # A limit or a slow mount may keep the beam from the peak.
-        apart_arcsec = abs(self._trail.path_arcsec(np.array([situation.now_s]))[0] - self.peak.place_arcsec)
-        is_on = self.has_echoes and math.hypot(apart_arcsec, self.peak.sigma_arcsec) < 1.5 * situation.beam_arcsec
+        is_on = self.has_echoes and self._chance_in_beam() > _SURE
         return self._trail.offset_arcsec(choice.place_arcsec), Basis.ECHOES if is_on else Basis.SEARCH
+
+    def _chance_in_beam(self) -> float:
+        """A limit or a slow mount may keep the beam from the peak, and fading echoes leave that in doubt."""
+        situation, chances = self._situation, self.chances()
+        assert situation and self.belief and chances is not None
+        apart_arcsec = np.abs(self.belief.places_arcsec - self._trail.path_arcsec(np.array([situation.now_s]))[0])
+        return float(chances[apart_arcsec < _IN_BEAMS * situation.beam_arcsec].sum() / chances.sum())
 
     def _for_echoes(self, allowed: np.ndarray) -> plan.Goal:
         situation, model = self._situation, self._offsets.model
