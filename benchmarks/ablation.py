@@ -11,8 +11,8 @@ from scipy import stats
 from slr_tracker.cli.bench.table import table
 from slr_tracker.training.checkpoint import load_checkpoint
 from slr_tracker.training.dataset import Dataset, Tiles, score_tiles, simulated_tiles, validation_tiles
-from slr_tracker.training.simulated_tiles import CLASSES
 from slr_tracker.training.recipe import Recipe
+from slr_tracker.training.simulated_tiles import CLASSES
 from slr_tracker.training.train import train
 
 BLOCKS = ("gmconv", "csppc", "cfa")

@@ -47,7 +47,7 @@ class Corrections:
         try:
             message = json.loads(bytes(self._subscriber.drain(1)[0][0]))
             return message if message["schema"] == 1 else None
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             return None
 
     def applies(self, message: dict[str, Any]) -> bool:
@@ -60,7 +60,7 @@ class Corrections:
                 and math.isfinite(offset["axis1"] + offset["axis2"])
                 and self._is_ours(message)
             )
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
+        except ValueError, KeyError, TypeError, AttributeError, OverflowError:
             return False
 
     def order(self, message: dict[str, Any]) -> dict[str, Any] | None:

@@ -20,7 +20,7 @@ class VideoCamera(Camera):
     def read(self) -> Picture:
         try:
             pixels, time_s = next(self._frames)
-        except (StopIteration, EOFError):
+        except StopIteration, EOFError:
             raise (EOFError if self._video.is_file else ConnectionError)("the stream has ended") from None
         if self._video.is_file and time_s is not None:
             self._began_s = self._began_s or time.monotonic() - time_s

@@ -34,7 +34,7 @@ class Client:
         except urllib.error.HTTPError as error:
             from_daemon = error.headers.get_content_type() == "application/json"
             raise Refusal(json.load(error).get("detail") if from_daemon else f"{self._url}: {error}") from None
-        except (OSError, ValueError, HTTPException):
+        except OSError, ValueError, HTTPException:
             raise Refusal(f"{self._url}: no daemon answers") from None
 
     def is_up(self) -> bool:

@@ -127,7 +127,7 @@ residuals  {residual_rms_px[0]:.2f} px in x and {residual_rms_px[1]:.2f} in y (R
 Saved in {config}. The mount is back where it was."""
 
 
-def _begin_calibration(client: "Client", patience_s: float) -> dict[str, Any]:
+def _begin_calibration(client: Client, patience_s: float) -> dict[str, Any]:
     """A daemon that has just started needs a few frames to find a spot."""
     deadline_s = time.monotonic() + patience_s
     while True:

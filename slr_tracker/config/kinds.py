@@ -39,7 +39,7 @@ def _check_address(address: str) -> str:
     return address
 
 
-def _check_matrix(matrix: "tuple[Pair, Pair]") -> "tuple[Pair, Pair]":
+def _check_matrix(matrix: tuple[Pair, Pair]) -> tuple[Pair, Pair]:
     (a, b), (c, d) = matrix
     size = a * a + b * b + c * c + d * d
     if not (1e-6 < size < 1e7 and abs(a * d - b * c) > 0.05 * size):
@@ -56,7 +56,7 @@ def _check_mask(mask: Any) -> Any:
         checked = tuple((left, top, right, bottom) for left, top, right, bottom in rectangles)
         if all(0 <= left <= right <= 1e6 and 0 <= top <= bottom <= 1e6 for left, top, right, bottom in checked):
             return tuple(tuple(round(edge) for edge in rectangle) for rectangle in checked)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise ValueError(
         "should be a picture's path, or rectangles [left, top, right, bottom] such as [[0, 0, 199, 23]], "

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def running_daemon(config_path: Path, weather: "Weather | None" = None) -> Iterator[tuple["Service", threading.Event]]:
+def running_daemon(config_path: Path, weather: Weather | None = None) -> Iterator[tuple[Service, threading.Event]]:
     """Entered once the loop is warm and the API is open. Any signal to stop leaves it as Ctrl-C does, cleanly.
 
     The event is set if the loop is dead for good. `weather` is the demo's, for the console to change.

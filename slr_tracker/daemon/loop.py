@@ -154,7 +154,7 @@ class Loop:
         for parts in self._reports[address].drain():
             try:
                 said = json.loads(bytes(parts[0]))
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 said = None
             self._do("report", said, address)
             if problem := self._session.pipeline.station.newest_problem:

@@ -91,7 +91,7 @@ class Telemetry:
             stamp = stamp if stamp.size == STAMP_PX**2 else None
             if aim.scale and aim.is_set and message.error_px is not None:
                 error_arcsec = abs(aim.scale.to_sky(message.error_px))
-        counts = Counts._make(map(operator.sub, pipeline.counts, self._counts))
+        counts = Counts._make(map(operator.sub, pipeline.counts, self._counts, strict=True))
         found = bool(pipeline.seeker.has_echoes) if pipeline.seeker.is_listening or counts.span_s else None
         follows_end, self._follows_end, self._counts = self._follows_end, False, pipeline.counts
         echoes = counts if counts.span_s else None, found

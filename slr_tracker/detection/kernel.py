@@ -5,12 +5,11 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import njit
 from numba.core import event
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 log = logging.getLogger(__name__)
 
 
@@ -32,7 +31,7 @@ class _Progress(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _Progress())
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """numba would not notice a change, or an upgrade, in another file that a kernel calls. So the name carries them.
 
     With `fastmath`, the last digits would differ between the run that compiles a kernel and later ones.

@@ -24,7 +24,7 @@ class Forecast(NamedTuple):
         """The variance of the part of each frame's position that the next frame does not share."""
         return sum(math.exp(model[kalman.JITTER]) for model in self.models) / 2
 
-    def after(self, samples: np.ndarray) -> "Forecast":
+    def after(self, samples: np.ndarray) -> Forecast:
         """`samples` has, for each axis, rows of time, variance and value."""
         if not samples.shape[1]:
             return self

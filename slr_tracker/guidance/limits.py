@@ -14,7 +14,7 @@ class Limits(NamedTuple):
     rate_arcsec_s: float
 
     @classmethod
-    def for_target(cls, guidance: GuidanceSettings, names: list[str]) -> "Limits":
+    def for_target(cls, guidance: GuidanceSettings, names: list[str]) -> Limits:
         keys = set(map(target_key, names)) if guidance.targets else ()
         own = next((limits for name, limits in guidance.targets.items() if target_key(name) in keys), guidance)
         return cls(

@@ -20,10 +20,10 @@ class Trial(NamedTuple):
     slack: complex
     price: float = 0.0
 
-    def but(self, price: float, **changes: float) -> "Trial":
+    def but(self, price: float, **changes: float) -> Trial:
         return Trial(self.model._replace(**changes), self.slack, self.price + price)
 
-    def with_play(self, price: float, axis: complex, play_arcsec: float, slack: float | None = None) -> "Trial":
+    def with_play(self, price: float, axis: complex, play_arcsec: float, slack: float | None = None) -> Trial:
         def put(pair: complex, value: float | None) -> complex:
             return pair if value is None else pair + axis * (value - (pair / axis).real)
 

@@ -3,14 +3,12 @@
 import cmath
 import math
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from slr_tracker.config.settings import OpticsSettings
 from slr_tracker.messages import Frame, InhibitReason, Reason
-
-_Pairs = TypeVar("_Pairs", complex, np.ndarray)
 
 
 class Scale(NamedTuple):
@@ -20,7 +18,7 @@ class Scale(NamedTuple):
     per_y: complex
 
     @classmethod
-    def from_matrix(cls, matrix: tuple[tuple[float, float], tuple[float, float]]) -> "Scale":
+    def from_matrix(cls, matrix: tuple[tuple[float, float], tuple[float, float]]) -> Scale:
         (a, b), (c, d) = matrix
         return cls(complex(a, c), complex(b, d))
 
@@ -41,17 +39,17 @@ class Scale(NamedTuple):
         """From axis1 to the frame's x."""
         return math.degrees(cmath.phase(self.per_x + self.per_y * (1j if self.determinant < 0 else -1j)))
 
-    def over(self, gain: "Scale") -> "Scale":
+    def over(self, gain: Scale) -> Scale:
         """The scale on which the picture would have answered with a gain of 1."""
         return Scale(gain.to_px(self.per_x), gain.to_px(self.per_y))
 
-    def to_sky(self, move_px: _Pairs) -> _Pairs:
+    def to_sky[Pairs: (complex, np.ndarray)](self, move_px: Pairs) -> Pairs:
         return self.per_x * move_px.real + self.per_y * move_px.imag
 
-    def to_px(self, arcsec: _Pairs) -> _Pairs:
+    def to_px[Pairs: (complex, np.ndarray)](self, arcsec: Pairs) -> Pairs:
         return ((arcsec.conjugate() * self.per_y).imag + 1j * (self.per_x.conjugate() * arcsec).imag) / self.determinant
 
-    def turned(self, angle_deg: float) -> "Scale":
+    def turned(self, angle_deg: float) -> Scale:
         turn = cmath.rect(1, math.radians(angle_deg))
         return Scale(self.per_x * turn, self.per_y * turn)
 
@@ -65,7 +63,7 @@ class Geometry(NamedTuple):
     bottom_up: bool = False
 
     @classmethod
-    def of(cls, frame: Frame) -> "Geometry":
+    def of(cls, frame: Frame) -> Geometry:
         return cls((frame.pixels.shape[1], frame.pixels.shape[0]), frame.binning, frame.origin_px, frame.bottom_up)
 
     def __str__(self) -> str:

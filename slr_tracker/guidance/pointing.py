@@ -129,7 +129,7 @@ class PointingModel:
         sigma_m = math.sqrt((weights * (fit.covs[..., 7, 7] + (errors_m - mean_m) ** 2)).sum())
         return TimeBias(round(float(-mean_m * ms_per_m), 3), round(sigma_m * ms_per_m, 3))
 
-    def after(self, fixes: Sequence[Fix], log_echoes: float | None) -> "PointingModel":
+    def after(self, fixes: Sequence[Fix], log_echoes: float | None) -> PointingModel:
         """With one more pass, whose fixes all have a look."""
         fit, (time_ns, look, offset, _) = self._fit(fixes), fixes[len(fixes) // 2]
         assert look is not None

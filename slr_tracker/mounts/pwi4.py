@@ -77,7 +77,7 @@ class Pwi4Mount(Mount):
             self._server.request("GET", path)
             answer = self._server.getresponse()
             text = answer.read(1_000_000).decode(errors="replace")
-        except (OSError, HTTPException):
+        except OSError, HTTPException:
             self._server.close()
             raise ConnectionError("PWI4 does not answer") from None
         if answer.status != 200:

@@ -104,7 +104,7 @@ def read_about(folder: Path) -> Json:
         if about["format"] > FORMAT:
             raise Refusal(f"{folder}: recorded by a newer slr-tracker; upgrade")
         return about | {key: about[key] for key in ("name", "cause", "start", "message", "settings")}
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         raise Refusal(f"{folder / ABOUT}: missing or damaged") from None
 
 

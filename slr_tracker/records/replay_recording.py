@@ -85,7 +85,7 @@ class RecordingReplay:
                         session.overrule(offset_of(theirs))
                     if ours.frame is not None or (ours.valid and ours.state is State.NO_FRAMES):
                         yield ours
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+        except KeyError, TypeError, ValueError, AttributeError, OverflowError:
             raise Refusal(f"{self._folder}: its journal has an entry that cannot be understood") from None
         # A recording that a crash has ended does not say how many frames it has.
         if frames < self._about.get("frames", 1):

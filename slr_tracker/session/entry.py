@@ -19,5 +19,5 @@ class Entry(NamedTuple):
     """When the message was made, if the work took time."""
 
     @classmethod
-    def of(cls, frame: Frame, now_ns: int) -> "Entry":
+    def of(cls, frame: Frame, now_ns: int) -> Entry:
         return cls("frame", now_ns, dict(zip(frame._fields[1:], frame[1:], strict=True)), pixels=frame.pixels)

@@ -33,7 +33,7 @@ def describe_pointing(model: PointingModel) -> Json:
     ]
     residuals = []
     for time_s, *pairs in model.fixes[1:].tolist():
-        axes_rad, zenithward, offset, foreseen = map(complex, pairs[::2], pairs[1::2])
+        axes_rad, zenithward, offset, foreseen = map(complex, pairs[::2], pairs[1::2], strict=True)
         residuals.append(
             {
                 "time": iso_time(round(time_s * 1e9)),

@@ -144,7 +144,7 @@ def _hot_pixels(scene: Scene, rng: np.random.Generator, plan: Plan) -> Scene:
 
 
 def _glow(scene: Scene, rng: np.random.Generator, plan: Plan) -> Scene:
-    x, y = rng.permutation([rng.random(), rng.choice([-0.02, 1.02])]) * scene.shape[::-1]
+    x, y = rng.permutation(np.array([rng.random(), rng.choice([-0.02, 1.02])])) * scene.shape[::-1]
     glow = AmplifierGlow((x, y), log_uniform(rng, 3, 100), log_uniform(rng, 10, 60), int(rng.integers(12)))
     return with_sensor(scene, glow=glow)
 

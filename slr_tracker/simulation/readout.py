@@ -30,7 +30,9 @@ class Readout:
         counts[:top] = counts[counts.shape[0] - bottom :] = counts[:, :left] = counts[:, counts.shape[1] - right :] = 0
         for caption in self.captions:
             caption.burn(counts, time_s, sky_adu, 2**bits - 1)
-        pixels = np.rint(counts).astype(np.uint8 if bits + self.padding_bits == 8 else np.uint16) << self.padding_bits
+        pixels = (np.rint(counts) * 2**self.padding_bits).astype(
+            np.uint8 if bits + self.padding_bits == 8 else np.uint16
+        )
         if self.jpeg_quality:
             pixels = _compressed(pixels, self.jpeg_quality)
         return pixels.view(f"i{pixels.itemsize}") if self.signed else pixels

@@ -64,7 +64,7 @@ class Mark:
     time_s: float
 
     @classmethod
-    def of(cls, track: np.void, mount_px: complex) -> "Mark":
+    def of(cls, track: np.void, mount_px: complex) -> Mark:
         return cls(track["place_px"] + mount_px, track["velocity_px_s"], track["time_s"])
 
     def place_at(self, time_s: float) -> complex:

@@ -102,7 +102,7 @@ class PictureTiles:
         sampling, side, draw = self._recipe.sampling, self._recipe.tile_px, rng.random()
         anywhere_in_tile = side * rng.uniform(-0.42, 0.42, 2)
         if len(self._mistakes) and rng.random() < _MISTAKE_SHARE:
-            mistake = rng.choice(self._mistakes, p=self._mistakes[:, 3])
+            mistake = self._mistakes[rng.choice(len(self._mistakes), p=self._mistakes[:, 3])]
             return int(mistake[0]), mistake[1:3] + anywhere_in_tile
         if sampling == "targets" and draw < _TARGET_SHARE and self._chance_with_target is not None:
             index = int(rng.choice(len(self._examples), p=self._chance_with_target))

@@ -58,9 +58,8 @@ def random_still(rng: np.random.Generator, shape: tuple[int, int]) -> Scene:
     """A scene for one picture, rich in points and trails."""
     psf, area = random_psf(rng), shape[0] * shape[1] / _SCENE_PX**2
     # The longest trails stand for what a star leaves in a stack of frames.
-    trail_px = rng.choice(
-        [rng.uniform(0, 3) * psf.fwhm_px, rng.uniform(6, 40), rng.uniform(40, 200)], p=[0.3, 0.55, 0.15]
-    )
+    trails_px = rng.uniform(0, 3) * psf.fwhm_px, rng.uniform(6, 40), rng.uniform(40, 200)
+    trail_px = trails_px[rng.choice(3, p=[0.3, 0.55, 0.15])]
     density = min(log_uniform(rng, 150, 3000), 60000 / max(trail_px, 2 * psf.fwhm_px))
     stars = Stars(density, log_uniform(rng, 1.5, 6), random_vector(rng, trail_px), rng.uniform(0.7, 1.5))
     scene = replace(random_scene(rng, shape, stars, psf), exposure_s=1.0)

@@ -18,7 +18,7 @@ class Keys(NamedTuple):
     """The server that we call, or all who may call us."""
 
     @classmethod
-    def load(cls, secret_key: str | Path | None, peers: Iterable[str | Path | None]) -> "Keys | None":
+    def load(cls, secret_key: str | Path | None, peers: Iterable[str | Path | None]) -> Keys | None:
         """None unless both an own key and a peer are named."""
         named = [peer for peer in peers if peer]
         if not (secret_key and named):
@@ -54,7 +54,7 @@ class Keys(NamedTuple):
 def _read(path: Path) -> tuple[bytes, bytes | None]:
     try:
         public, secret = load_certificate(path)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         public = secret = b""
     if len(public) != 40 or (secret is not None and len(secret) != 40):
         raise Refusal(f"{path}: missing, unreadable or not a CURVE key file; `slr-tracker keys` makes them")

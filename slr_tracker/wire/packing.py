@@ -50,7 +50,7 @@ class Array:
                 array = np.array(told, self._dtype or float)
             else:
                 array = np.frombuffer(parcel.parts[told["part"]], self._dtype or told["dtype"]).reshape(told["shape"])
-        except (LookupError, TypeError, OverflowError):
+        except LookupError, TypeError, OverflowError:
             raise ValueError("should be an array") from None
         for wanted, length in zip(self._shape, array.shape, strict=True):
             if (parcel.known.setdefault(wanted, length) if isinstance(wanted, str) else wanted) not in (None, length):
@@ -94,9 +94,9 @@ def pack(value: Any) -> list[Any]:
     return [np.frombuffer(text.encode(), np.uint8), *parcel.parts[1:]]
 
 
-def unpack(kind: type[T], parts: Sequence[Any], given: dict[Any, Any] | None = None) -> T:
+def unpack[T](kind: type[T], parts: Sequence[Any], given: dict[Any, Any] | None = None) -> T:
     try:
         plain = json.loads(bytes(parts[0]))
-    except (IndexError, ValueError, RecursionError):
+    except IndexError, ValueError, RecursionError:
         raise Refusal("it does not begin with JSON") from None
     return checked(kind, plain, kind.__name__, _Parcel(list(parts), dict(given or {})))

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import Field, GetPydanticSchema, PlainSerializer, TypeAdapter, ValidationError
 from pydantic_core import CoreSchema, core_schema
 
 from slr_tracker.errors import Refusal
 from slr_tracker.messages import iso_time, parse_time
-
-T = TypeVar("T")
 
 
 def _written_as(form: CoreSchema, read: Callable[[Any], Any], write: Callable[[Any], Any]) -> GetPydanticSchema:
@@ -43,7 +41,7 @@ TimeNs = Annotated[
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def checked(kind: type[T], value: Any, what: str = "body", context: Any = None) -> T:
+def checked[T](kind: type[T], value: Any, what: str = "body", context: Any = None) -> T:
     """From plain data, or from the bytes of its JSON. `what` names the whole in a refusal."""
     try:
         read = adapter(kind).validate_json if isinstance(value, bytes) else adapter(kind).validate_python

@@ -77,7 +77,7 @@ def _credentials(headers: Headers) -> tuple[str, bytes]:
         return "", given.strip().encode()
     try:
         name, _, secret = base64.b64decode(given).partition(b":")
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         return "", b""
     return name.decode(errors="replace"), secret
 

@@ -3,18 +3,17 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Depends, HTTPException
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-T = TypeVar("T")
 STOPS = ("guidance/disarm", "guidance/hold")
 _MOST_CONNECTIONS, _MOST_WAITING, _FIRST_REQUEST_S = 256, 64, 10.0
 _stops = ThreadPoolExecutor(2)
 
 
-async def at_once(function: Callable[..., T], *arguments: Any) -> T:
+async def at_once[T](function: Callable[..., T], *arguments: Any) -> T:
     return await asyncio.get_running_loop().run_in_executor(_stops, function, *arguments)
 
 

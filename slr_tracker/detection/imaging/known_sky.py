@@ -140,5 +140,5 @@ def _misfit(image: np.ndarray) -> tuple[float, float]:
                 steps[x] += min(abs(later[x] - line[x]), two) / np.float32(len(lines))
         for column in range(columns):
             block = levels[column * width // columns : (column + 1) * width // columns]
-            off += abs(block.sum()) > _OFF_SIGMAS * len(block) * len(lines)
-    return off / (rows * columns), steps.sum() / (rows * max(width - LAG_PX, 1))
+            off += 1 if abs(block.sum()) > _OFF_SIGMAS * len(block) * len(lines) else 0
+    return off / (rows * columns), float(steps.sum()) / (rows * max(width - LAG_PX, 1))

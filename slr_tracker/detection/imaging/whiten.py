@@ -184,7 +184,7 @@ def _filled(grid: np.ndarray, otherwise: float) -> np.ndarray:
     if unseen.all():
         return np.full_like(grid, otherwise)
     nearest = cv2.distanceTransformWithLabels(unseen.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
-    return grid[~unseen][nearest - 1]
+    return grid[~unseen][nearest.astype(np.intp) - 1]
 
 
 def _parabola(grid: np.ndarray) -> np.ndarray:

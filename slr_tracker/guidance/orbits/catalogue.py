@@ -29,7 +29,7 @@ class Catalogue:
                 index[key].append(prediction)
         return dict(index)
 
-    def indexed(self) -> "Catalogue":
+    def indexed(self) -> Catalogue:
         """So that the first question does not have to wait."""
         _ = self._by_name
         return self
@@ -54,7 +54,7 @@ class Catalogue:
         best.check(utc_ns, max_age_days)
         return best
 
-    def shortlist(self, target_id: str, utc_ns: int, max_age_days: float) -> "Catalogue":
+    def shortlist(self, target_id: str, utc_ns: int, max_age_days: float) -> Catalogue:
         """Those few from which `choose` gives the same answer."""
         named = sorted(self._objects(target_id).items())[:_MOST_NAMED]
         few = [each for number, one in named for each in (self._ranked(number, utc_ns, max_age_days), one)]

@@ -52,7 +52,7 @@ class Look(NamedTuple):
         """A late satellite is behind its prediction."""
         return -(offset_arcsec / self.rate_arcsec_s).real
 
-    def carry(self, offset_arcsec: complex, later: "Look") -> complex:
+    def carry(self, offset_arcsec: complex, later: Look) -> complex:
         """The offset with the same time bias and the same cross-track angle at another time."""
         on_track = self.along_and_cross(offset_arcsec)
         speed = abs(later.rate_arcsec_s)
