@@ -99,8 +99,10 @@ class Tracker:
 
     def catch_up(self) -> bool:
         """The work on the newest frame that can wait until its message has gone. False if none was due."""
-        is_settled = len(target := self._target) and target["frames"][0] > _SETTLED_FRAMES
-        every_s = _SETTLED_EVERY_S if is_settled and target["appearance"][0] > 0 else _FULL_FRAME_EVERY_S
+        target, every_s = self._target, _FULL_FRAME_EVERY_S
+        if self.view and len(target) and target["frames"][0] > _SETTLED_FRAMES and target["appearance"][0] > 0:
+            # A track lasts only so many frames unseen, and a star without one could take the lock.
+            every_s = max(every_s, min(_SETTLED_EVERY_S, 2.5 * self.view.interval_s))
         if not self.view or self._detected_all or self.view.time_s - self.full_frame.time_s < every_s:
             return False
         self._detect_all(self.view)
