@@ -26,6 +26,8 @@ def replay(
     from slr_tracker.records.replay_frames import replay as replay_frames
     from slr_tracker.records.replay_recording import RecordingReplay
 
+    if path.suffix.lower() == ".zip":
+        raise Refusal(f"{path}: unzip it, and give the folder")
     logging.basicConfig(format="slr-tracker: %(message)s")
     changes = load_changes(config) if config else {}
     if model:

@@ -85,7 +85,8 @@ class PredictionKeeper:
         """It replaces an upload of the same name, once it has been read and found good."""
         if name is not None and not _is_plain(name):
             raise Refusal(
-                'the name should be that of a file, up to 120 letters, with none of / \\ : * ? " < > | and no dot first'
+                'the name should be that of a file, up to 120 letters, with none of / \\ : * ? " < > |, no dot first '
+                "or last, and no device's name such as CON"
             )
         predictions = predictions_in(content, name or "the upload")
         path = self._uploads / (name or f"{hashlib.sha256(content).hexdigest()[:16]}.txt")

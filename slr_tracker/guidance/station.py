@@ -23,6 +23,7 @@ class Sender:
     unreadable: str | None = None
     """Why a report that may have said stop could not be read."""
     tracking: bool = True
+    target_id: str | None = None
     heard_s: float = -math.inf
 
 

@@ -42,7 +42,14 @@ def _follow(pipeline: Pipeline, sender: Sender, report: Report, time_s: float) -
     if station.manual_arcsec is None and report.manual_arcsec:
         # The first word on the paddle tells where it is, and not that it has moved.
         pipeline.controller.forget_target()
-    if report.target_id is not None and not passes.is_on(report.target_id):
+    is_new, sender.target_id = report.target_id not in (None, sender.target_id), report.target_id or sender.target_id
+    is_other = report.target_id is not None and not passes.is_on(report.target_id)
+    if is_other and not is_new and any(s.target_id and passes.is_on(s.target_id) for s in station.senders.values()):
+        # The newest word holds, or each report would begin a pass.
+        problem = f"target_id: one sender names {report.target_id!r}, and another {passes.target_id!r}"
+        station.note_problem(problem, pipeline.timeline.now_s)
+        is_other = False
+    if is_other:
         pipeline.begin_pass(report.target_id)
     elif slewed or (was_tracking and report.tracking is False):
         pipeline.begin_pass(passes.target_id)
@@ -59,8 +66,8 @@ def _follow(pipeline: Pipeline, sender: Sender, report: Report, time_s: float) -
         )
     if (echoes := report.echoes) and station.tracking:
         start_s, end_s = map(pipeline.timeline.seconds, (echoes.start_ns, echoes.end_ns))
-        if problem := pipeline.seeker.hear(start_s, end_s, echoes.count, echoes.noise, pipeline.timeline.now_s):
-            station.note_problem(f"echoes: {problem}", pipeline.timeline.now_s)
+        if cause := pipeline.seeker.hear(start_s, end_s, echoes.count, echoes.noise, pipeline.timeline.now_s):
+            station.note_problem(f"echoes: {cause}", pipeline.timeline.now_s)
         else:
             count, noise, span_s = pipeline.counts
             pipeline.counts = Counts(count + echoes.count, noise + echoes.noise, span_s + end_s - start_s)

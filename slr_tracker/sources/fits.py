@@ -41,11 +41,14 @@ def _read(file: IO[bytes], origin: str) -> Iterator[Picture]:
     try:
         is_zipped = file.read(2) == b"\x1f\x8b"
         file.seek(0)
-        _check_declared(
-            gzip.GzipFile(fileobj=file) if is_zipped else file, _MOST_UNZIPPED_BYTES if is_zipped else math.inf, origin
-        )
-        file.seek(0)
-        with fits.open(file, memmap=False) as units:
+        plain: Any = gzip.GzipFile(fileobj=file) if is_zipped else file
+        end_bytes = _declared_bytes(plain, _MOST_UNZIPPED_BYTES if is_zipped else math.inf, origin)
+        if is_zipped or end_bytes < min(file.seek(0, io.SEEK_END), _MOST_UNZIPPED_BYTES):
+            # Astropy would search whatever follows the image for another header.
+            plain.seek(0)
+            plain = io.BytesIO(plain.read(end_bytes))
+        plain.seek(0)
+        with fits.open(plain, memmap=False) as units:
             unit = next(
                 (unit for unit in units if unit.is_image and len(getattr(unit, "shape", ())) >= 2 and all(unit.shape)),
                 None,
@@ -67,11 +70,11 @@ def _read(file: IO[bytes], origin: str) -> Iterator[Picture]:
         raise Refusal(f"{origin}: {cause}") from error
 
 
-def _check_declared(file: Any, most_bytes: float, origin: str) -> None:
-    """Walk the headers up to the first image. Astropy would unpack without end in search of an END card."""
+def _declared_bytes(file: Any, most_bytes: float, origin: str) -> int:
+    """Up to the end of the first image. Astropy would unpack without end in search of an END card."""
     for keyword in (b"SIMPLE", *[b"XTENSION"] * _MOST_UNITS):
         if not (header := file.read(_BLOCK_BYTES)) and keyword == b"XTENSION":
-            return
+            return file.tell()
         if not header.lstrip().startswith(keyword):
             raise ValueError("no header")
         while not _END_CARD.match(header[-_BLOCK_BYTES:]):
@@ -84,9 +87,10 @@ def _check_declared(file: Any, most_bytes: float, origin: str) -> None:
         if not 0 <= size_bytes <= most_bytes - file.tell():
             raise Refusal(f"{origin}: unzips to more than the limit of {_MOST_UNZIPPED_BYTES // 10**6} MB")
         is_table = b"TABLE" in header[:80] and b"ZIMAGE" not in header
+        end_bytes = file.tell() - (-size_bytes // _BLOCK_BYTES) * _BLOCK_BYTES
         if len(sides) >= 2 and all(sides) and not is_table:
-            return
-        file.seek(-(-size_bytes // _BLOCK_BYTES) * _BLOCK_BYTES, io.SEEK_CUR)
+            return end_bytes
+        file.seek(end_bytes)
     raise Refusal(f"{origin}: holds no image in its first {_MOST_UNITS} parts")
 
 

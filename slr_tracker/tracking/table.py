@@ -16,6 +16,8 @@ from slr_tracker.wire.packing import Array
 _HOPELESS = 8.0
 """A track that has never been real ends when its score has fallen by this much."""
 _BIRTH_MEMORY_FRAMES = 50
+_SHORTEST_PACE_S = 0.04
+"""Lives and speeds are judged in frames. A faster camera neither slows the stars nor has them surveyed oftener."""
 _STAR, _FIXED = int(Explanation.STAR), int(Explanation.FIXED)
 
 
@@ -67,7 +69,8 @@ class TrackTable:
             self.add(self.new_tracks(blobs, now, self.first_score(now.interval_s)))
 
     def prune(self, now: Circumstances, coast_s: float, target_id: int) -> None:
-        self.tracks = self.tracks.compress(_alive(self.tracks, now, coast_s, target_id))
+        paced = now._replace(interval_s=max(now.interval_s, _SHORTEST_PACE_S))
+        self.tracks = self.tracks.compress(_alive(self.tracks, paced, coast_s, target_id))
 
     def footprints(self, now: Circumstances) -> np.ndarray:
         """Of all that may cross another track, where it will be. Stars come last, with their ids negated."""

@@ -156,7 +156,11 @@ class Tracker:
         """The known object nearest to a pixel, and whether that is the target."""
         assert self.view is not None
         tracks, pointed = self.full_frame.table.tracks, Mark(place_px + self.view.mount_px, 0j, self.view.time_s)
-        real = tracks.compress(pickable(tracks, self._threshold) | (tracks["id"] == self._target_id))
+        # A lock is left only for something that the operator has been shown.
+        is_shown = np.maximum(tracks["point"], tracks["trail"]) >= self.settings.detector.min_score * bool(
+            self._target_id
+        )
+        real = tracks.compress((pickable(tracks, self._threshold) & is_shown) | (tracks["id"] == self._target_id))
         if (track := pointed.nearest(real, self.view.time_s, self.view.mount_px)) is None:
             raise Refusal(f"there is no object within {REACH_PX:g} px of that place; nothing has changed")
         return Mark.of(track, self.view.mount_px), track["id"] == self._target_id

@@ -143,6 +143,11 @@ def test_a_stray_click_changes_nothing(console):
     console.click(-40, 30, "Choose target")
     expect(page.locator("#notice")).to_contain_text("Choose target: ")
     assert not console.get("/status")["camera"]["target_picked"]
+    expect(page.locator("[data-tool][aria-pressed=true]")).to_have_count(1)
+    with orders(page) as sent:
+        page.keyboard.press("Escape")
+        expect(page.locator("[data-tool][aria-pressed=true]")).to_have_count(0)
+    assert sent == []
 
 
 def test_a_click_rejects_chooses_and_aims(console):

@@ -114,7 +114,7 @@ def test_a_daylight_pass_from_its_orbit_and_the_search_to_its_report(rig, page):
     page.click("#begin")
     expect(page.locator("#orbit-now")).to_contain_text("lageos1 & co #1.cpf · from 20")
     page.click("#arm")
-    expect(page.locator("#mode")).to_have_text("Searching, not confirmed")
+    expect(page.locator("#mode")).to_have_text("Not yet on the satellite")
     expect(page.locator("#returns")).to_have_text("none found")
     expect(page.locator("#map")).to_be_visible()
     wait_for(lambda: pixels_of(page, "map", "aim"))

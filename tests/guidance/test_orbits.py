@@ -211,6 +211,12 @@ def test_elements_for_another_propagator_are_not_used():
             choose(predictions_in(text.encode(), "a"), "TEST SAT", EPOCH_NS, 7)
 
 
+def test_half_a_set_and_a_record_that_is_none_are_named():
+    for text in (ODD_SET.splitlines()[2] + "\n" + TLE, json.dumps([None, OMM])):
+        said = summarise(predictions_in(text.encode(), "a"))
+        assert len(said["targets"]) == len(said["unusable"]) == 1
+
+
 def test_uncatalogued_objects_are_not_one_object():
     text = "".join(
         "{}\n{}\n{}\n".format(name, *export_tle(satrec(99999, n))) for name, n in (("SAT-A", 15), ("SAT-B", 14))

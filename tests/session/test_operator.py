@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from slr_tracker.errors import Refusal
-from slr_tracker.messages import utc_moment
+from slr_tracker.messages import iso_time, utc_moment
 from slr_tracker.session.entry import Entry
 from slr_tracker.session.status import pointing_used
 from slr_tracker.simulation.closed_loop import START_NS
@@ -225,3 +225,14 @@ def test_the_pointing_used_is_known_until_the_satellite_is_found(told, used):
     assert pointing_used(loop.session.pipeline) == used
     loop.run(2)
     assert pointing_used(loop.session.pipeline) == (None, None)
+
+
+def test_two_senders_that_name_the_target_differently_begin_two_passes_and_are_told():
+    addresses = "tcp://127.0.0.1:1", "tcp://127.0.0.1:2"
+    loop = closed_loop(station={"address": addresses[0], "more_addresses": addresses[1:]})
+    for _ in range(10):
+        for address, name in zip(addresses, ("lageos1", "8820"), strict=True):
+            loop.session.report({"time": iso_time(loop.now_ns), "target_id": name}, utc_moment(loop.now_ns), address)
+        last = loop.run(0.1)[-1].message
+    assert (last.pass_id, last.target_id, last.state) == (3, "8820", "locked")
+    assert "one sender names 'lageos1'" in str(loop.session.status(utc_moment(loop.now_ns)))

@@ -1,3 +1,5 @@
+import gzip
+import io
 import struct
 import tracemalloc
 from fractions import Fraction
@@ -156,3 +158,17 @@ def test_seconds_written_as_sixty_are_the_next_minute(tmp_path):
 def test_an_exposure_with_a_comma_and_no_quotes(tmp_path):
     content = fits_bytes(PIXELS, EXPTIME=987).replace(b"987", b"0,2", 1)
     assert read(tmp_path, content)[0].exposure_s == 0.2
+
+
+@pytest.mark.parametrize("name", ["a.fits", "a.fits.gz"])
+def test_what_follows_the_declared_image_is_never_read(tmp_path, name):
+    fits.writeto(file := io.BytesIO(), PIXELS)
+    content, zeros = file.getvalue(), bytes(30_000_000)
+    (tmp_path / name).write_bytes(
+        gzip.compress(content) + gzip.compress(zeros) * 99 if "gz" in name else content + zeros
+    )
+    tracemalloc.start()
+    (picture,) = read_pictures(tmp_path / name)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (picture.pixels == PIXELS).all() and peak_bytes < 10e6

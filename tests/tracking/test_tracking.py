@@ -15,7 +15,7 @@ from slr_tracker.simulation.station import plain_scene
 from slr_tracker.simulation.variety import random_pass
 from slr_tracker.tracking.choice import is_refuted, lock_threshold
 from slr_tracker.tracking.track import TRACK
-from tests.support import AIM_PX, SCALE, Watcher, closed_loop, do, network, rms, sky
+from tests.support import AIM_PX, SCALE, Watcher, closed_loop, do, network, rms, sky, spot
 
 BRIGHT_STARS = Stars(500, 8)
 
@@ -307,3 +307,17 @@ def test_a_target_seen_only_briefly_is_not_predicted_for_long():
 def test_a_flash_beside_a_faint_satellite_does_not_move_the_lock():
     flash = Satellite((85, 60), snr=60, light_curve=lambda time_s: abs(time_s - 4) < 0.05)
     assert Watcher(sky(satellites=(Satellite((80, 60), snr=3), flash), stars=Stars(0))).run(50)[1][30:].max() < 2
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_bright_star_that_passes_close_by_never_takes_the_lock_of_a_fast_camera(seed):
+    rng, watcher, target_px = np.random.default_rng(seed), Watcher(sky(0), interval_s=0.005), 48.0 + 50j
+    for frame in range(420):
+        pixels, places_px = (
+            300 + 10 * spot((96, 128), target_px.real, target_px.imag, 21, rng),
+            (105 + 45.6j, 120 + 15j, 110 + 80j),
+        )
+        for place_px in places_px:
+            Psf.gaussian(3.7).draw(pixels, place_px.real - 0.2 * frame, place_px.imag, 3000)
+        target = watcher.feed(pixels).target
+        assert frame < 100 or abs(target.place_px - target_px) < 3

@@ -7,7 +7,7 @@ const text = (value) => (value == null ? "" : typeof value === "string" ? value 
 const orDefault = (input, read) => (input.value.trim() === "" ? null : read(input.value.trim()));
 
 function readList(written) {
-  const listed = written.replace(/[^\s,[\]]+/g, readNumber);
+  const listed = written.replaceAll("(", "[").replaceAll(")", "]").replace(/[^\s,[\]]+/g, readNumber);
   try {
     return JSON.parse(listed.startsWith("[") ? listed : `[${listed}]`);
   } catch {

@@ -21,7 +21,7 @@ addEventListener("keydown", (event) => {
   // A key that is held down acts once: it neither walks the mount away, nor disarms after closing a panel.
   if (key === "Escape") {
     if (!repeat && !leave(target)) $("disarm").click();
-  } else if (key?.toLowerCase() === "h" && !isTyping(target)) {
+  } else if (key?.toLowerCase() === "h" && (!isTyping(target) || target.type === "date")) {
     event.preventDefault();
     if (!repeat) $("hold").click();
   } else if (arrow && !target.matches("input") && !document.querySelector("dialog[open]:not(#calibration)")) {

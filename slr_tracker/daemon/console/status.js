@@ -15,7 +15,7 @@ import { capital, inPageWords } from "./wording.js";
 const MODES = { watch: "Disarmed", hold: "Holding", calibrate: "Calibrating", scan: "Scanning" };
 const GUIDING = {
   camera: "Guiding on the camera", echoes: "Guiding on echoes", model: "At the expected place, not confirmed",
-  search: "Searching, not confirmed", operator: "Moving as ordered",
+  search: "Not yet on the satellite", operator: "Moving as ordered",
 };
 const LIMITS = { total: "The offset is at its limit", rate: "Moving at the highest rate", unproven: "Probing that the picture follows the mount" };
 const REPORT_PROBLEM_S = 5;

@@ -9,12 +9,16 @@ import { pixelAt } from "./picture.js";
 const WAITS_MS = 15000;
 let tool = null, timer;
 
-function chooseTool(chosen) {
+function hold(chosen) {
   tool = chosen;
   for (const button of all("[data-tool]")) button.ariaPressed = button === chosen;
   clearTimeout(timer);
+  if (chosen) timer = setTimeout(dropTool, WAITS_MS);
+}
+
+function chooseTool(chosen) {
+  hold(chosen);
   if (!chosen) return notify("");
-  timer = setTimeout(dropTool, WAITS_MS);
   $("show-map").ariaPressed = false;
   const leaves = chosen.dataset.tool === "/target/pick" && daemon.status?.message.target;
   notify(`${chosen.dataset.hint}${leaves ? ", leaving the present lock" : ""}. Esc cancels.`, () => !tool);
@@ -28,9 +32,11 @@ export function dropTool() {
 }
 
 for (const button of all("[data-tool]")) button.onclick = () => chooseTool(button === tool ? null : button);
-$("picture").onclick = (event) => {
+$("picture").onclick = async (event) => {
   const pixel = pixelAt(event), used = tool;
   if (!used) return notify("First press Choose target, Reject or Set aim point, and then click in the picture.");
+  // After a miss the tool stays, or the Esc that was meant to leave it would disarm.
+  if (!pixel) return;
   dropTool();
-  if (pixel) order(used, used.dataset.tool, pixel);
+  if (!(await order(used, used.dataset.tool, pixel)) && !tool) hold(used);
 };

@@ -33,7 +33,9 @@ def parse_omm(text: str, origin: str) -> list[Elements]:
                 cause = f"record {len(sets) + 1}: {error.args[0]}{' is missing' * isinstance(error, KeyError)}"
                 name, number = record.get("OBJECT_NAME", ""), record.get("NORAD_CAT_ID", "")
                 sets.append(damaged(origin, name, number or name, cause))
-    except (ValueError, AttributeError, RecursionError, csv.Error, ElementTree.ParseError) as error:
+    except json.JSONDecodeError as error:
+        raise Refusal(f"{origin}: line {error.lineno}: its JSON is damaged or cut short ({error.msg})") from None
+    except (ValueError, RecursionError, csv.Error, ElementTree.ParseError) as error:
         raise Refusal(f"{origin}: record {len(sets) + 1}: {error}") from None
     if not sets:
         raise Refusal(f"{origin}: holds no element set")
@@ -50,7 +52,9 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
             yield {node.tag.rpartition("}")[2]: node.text or "" for node in segment.iter()}
     elif text[0] in "[{":
         parsed = json.loads(text)
-        yield from parsed if isinstance(parsed, list) else [parsed]
+        yield from (
+            each if isinstance(each, dict) else {} for each in (parsed if isinstance(parsed, list) else [parsed])
+        )
     elif re.search(r"^[ \t]*MEAN_MOTION[ \t]*=", text, re.MULTILINE | re.IGNORECASE):
         for message in filter(MARK.search, re.split("CCSDS_OMM_VERS", text, flags=re.IGNORECASE)):
             pairs = (line.split("=", 1) for line in message.splitlines() if "=" in line)

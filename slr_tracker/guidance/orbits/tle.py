@@ -22,14 +22,17 @@ _COLUMNS = re.compile(
 def parse_tle(text: str, origin: str) -> list[Elements]:
     lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
     sets: list[Elements] = []
+    halves: list[Elements] = []
     for (_, before), (number, first), (_, second) in zip([(0, ""), *lines], lines, [*lines[1:], (0, "")], strict=False):
         if first[0] == "1" and second[:1] == "2" and LINE.match(first) and LINE.match(second):
             is_name = len(before) <= _LONGEST_NAME and not before.startswith("#")
             name = before.removeprefix("0 ") if is_name else ""
             sets.append(_elements(first[:_LINE_LENGTH], second[:_LINE_LENGTH], name, origin, number))
+        elif LINE.match(first) and not (first[0] == "2" and before[:1] == "1" and LINE.match(before)):
+            halves.append(damaged(origin, "", first[2:7].strip(), f"line {number}: the set's other line is missing"))
     if not sets:
         raise Refusal(f"{origin}: holds no whole element set: a line 1 must be followed by its line 2")
-    return unless_all_damaged(sets)
+    return unless_all_damaged(sets) + halves
 
 
 def _elements(first: str, second: str, name: str, origin: str, number: int) -> Elements:
