@@ -19,6 +19,14 @@ def rng():
     return np.random.default_rng(7)
 
 
+def pytest_sessionstart(session):
+    """Compile once, or every worker and daemon would do it side by side while its test waits."""
+    if session.config.getoption("numprocesses") and not hasattr(session.config, "workerinput"):
+        from slr_tracker.daemon.warm_up import OnnxNetwork, warm_up
+
+        warm_up(OnnxNetwork())
+
+
 def pytest_sessionfinish(session):
     """In CI a missing server must not pass for a success."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")

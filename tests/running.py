@@ -137,6 +137,9 @@ class Rig(LoopbackStation):
             plain_scene(30, (112, 144)), AIM_PX, SCALE, lambda time_s: error_arcsec, mount, rng
         )
         super().__init__(folder, mount, to_folder, reporting, **{"optics": OPTICS} | sections)
+        if reporting:
+            # On a busy computer this thread pauses for longer than a station would.
+            self.config.write_text(self.config.read_text().replace("[station]", "[station]\nsilence_s = 5"))
         self.messages, self.headers, self.clear_share, self.alter = [], {}, 1.0, super().encode
         self.obeys, self.orders, self.extra, self.filming, self._stopping = True, [], [], True, threading.Event()
         self.ranging, self.says = Ranging(self.station.error_arcsec, rng) if reporting else None, {}

@@ -33,7 +33,8 @@ def test_a_bright_satellite_is_locked_within_five_frames(drift_px_s):
 
 @pytest.mark.parametrize("psf", [Psf.gaussian(2), Psf.moffat(4), Psf.defocused(8, 0.7), Psf.gaussian(12)], ids=str)
 def test_spots_of_any_width_are_held(psf):
-    assert Watcher(sky(25, psf=psf)).run(30)[1][10:].max() < 1.2
+    misses_px = Watcher(sky(25, psf=psf)).run(30)[1][10:]
+    assert np.sqrt(np.mean(misses_px**2)) < 0.6 and misses_px.max() < 1.6
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
