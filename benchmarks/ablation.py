@@ -1,8 +1,6 @@
 """The seven-row ablation of the GMF-Net paper, on simulated station tiles."""
 
 import argparse
-import multiprocessing
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,45 +8,28 @@ from scipy import stats
 
 from slr_tracker.cli.bench.table import table
 from slr_tracker.training.checkpoint import load_checkpoint
-from slr_tracker.training.dataset import Dataset, Tiles, score_tiles, simulated_tiles, validation_tiles
 from slr_tracker.training.recipe import Recipe
-from slr_tracker.training.simulated_tiles import CLASSES
 from slr_tracker.training.train import train
 
 BLOCKS = ("gmconv", "csppc", "cfa")
 ROWS = ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (0, 1, 1), (1, 1, 0), (1, 1, 1))
 
 
-def shared_tiles(count: int) -> Dataset:
-    """Made once for all runs, since a GPU learns faster than the simulator draws."""
-    with multiprocessing.get_context("fork").Pool() as pool:
-        sets = pool.starmap(simulated_tiles, [(32, np.random.default_rng([7, n]), 2000) for n in range(count // 2000)])
-    tiles, labels = np.concatenate([tiles for tiles, _ in sets]), [rows for _, some in sets for rows in some]
-
-    def draw(rng: np.random.Generator, wanted: int) -> Tiles:
-        chosen = rng.integers(len(tiles), size=wanted)
-        return tiles[chosen], [labels[n] for n in chosen]
-
-    return Dataset(list(CLASSES), [(1.0, draw)], partial(score_tiles, validation_tiles(32)))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=200)
-    parser.add_argument("--batch", type=int, default=32)
-    parser.add_argument("--tiles", type=int, default=20_000, help="that all runs draw from")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--folder", type=Path, default=Path("runs/ablation"), help="finished runs found here are kept")
     arguments = parser.parse_args()
-    results, rows, dataset = [], [], shared_tiles(arguments.tiles)
+    results, rows = [], []
     for row in ROWS:
-        recipe = Recipe(steps=arguments.steps, batch=arguments.batch, learning_rate=0.004, validations=1).changed(
+        recipe = Recipe(steps=arguments.steps, batch=32, validations=1).changed(
             dict(zip(BLOCKS, map(bool, row), strict=True))
         )
         scores = []
         for seed in range(1, arguments.seeds + 1):
-            folder = arguments.folder / f"{''.join(map(str, row))}-{arguments.steps}-{arguments.batch}-{seed}"
-            train(recipe.changed({"seed": seed}), folder, dataset=dataset)
+            folder = arguments.folder / f"{''.join(map(str, row))}-{arguments.steps}-{seed}"
+            train(recipe.changed({"seed": seed}), folder)
             last = load_checkpoint(folder / "last.pt").progress["rows"][-1]
             scores.append((100 * last["map50"], 100 * last["map50_95"]))
         results.append(np.array(scores))

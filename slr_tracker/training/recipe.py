@@ -27,7 +27,6 @@ class Recipe:
     cfa: bool = True
     keep_p4: bool = False
     fine_head: bool = False
-    full_resolution: bool = False
     finest_only: bool = False
     tiny_box_loss: bool = False
 
@@ -87,8 +86,7 @@ class Recipe:
     def build(self, classes: int) -> Network:
         channels = 3 if self.input == "colour" else 1
         if self.network == "gmf-net":
-            blocks = self.gmconv, self.csppc, self.cfa, self.keep_p4
-            return GMFNet(channels, classes, *blocks, self.fine_head, self.full_resolution)
+            return GMFNet(channels, classes, self.gmconv, self.csppc, self.cfa, self.keep_p4, self.fine_head)
         return GOODNet(self.network[-1], channels, classes)
 
 

@@ -93,14 +93,9 @@ def _loader(batches: Batches, processes: int) -> DataLoader[Any]:
     """Workers must be forked, to inherit the cache of pictures. Where that is unsafe there are none."""
     if sys.platform != "linux":
         return DataLoader(batches, None)
-    workers = 1 if batches.per_set > 1 else max(min((os.cpu_count() or 2) // processes - 2, 14), 1)
+    workers = 1 if batches.per_set > 1 else max(min((os.cpu_count() or 2) // processes - 1, 8), 1)
     return DataLoader(
-        batches,
-        None,
-        num_workers=workers,
-        prefetch_factor=2 * batches.per_set,
-        multiprocessing_context="fork",
-        pin_memory=torch.cuda.is_available(),
+        batches, None, num_workers=workers, prefetch_factor=2 * batches.per_set, multiprocessing_context="fork"
     )
 
 
@@ -119,7 +114,6 @@ def _join() -> tuple[int, int, torch.device]:
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(device)
-        torch.backends.cudnn.benchmark = True
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         return 0, 1, device
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")

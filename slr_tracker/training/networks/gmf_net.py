@@ -77,8 +77,7 @@ class CrossFeatureAttention(nn.Module):
 class GMFNet(nn.Module):
     """With `gmconv`, `csppc` and `cfa` all off this is YOLOv8n, the paper's baseline.
 
-    Two additions are ours, for boxes of a few pixels. `fine_head` is a level at stride 4. With `full_resolution`
-    the first layer does not shrink the picture, so that every stride is half of what its name says.
+    `fine_head` is our addition: a level at stride 4, for boxes of a few pixels.
     """
 
     def __init__(
@@ -90,19 +89,18 @@ class GMFNet(nn.Module):
         cfa: bool = True,
         keep_p4: bool = False,
         fine_head: bool = False,
-        full_resolution: bool = False,
     ) -> None:
         super().__init__()
 
-        def halve(inputs: int, outputs: int, stride: int = 2) -> nn.Module:
-            return GMConv(inputs, outputs, stride) if gmconv else ConvBlock(inputs, outputs, 3, stride)
+        def halve(inputs: int, outputs: int) -> nn.Module:
+            return GMConv(inputs, outputs, 2) if gmconv else ConvBlock(inputs, outputs, 3, 2)
 
         def stage(inputs: int, outputs: int, depth: int = 1, residual: bool = False) -> nn.Module:
             unit = _partial_pair if csppc else partial(Bottleneck, residual=residual)
             return CrossStage(inputs, outputs, depth, unit)
 
         self.to_stride_8 = nn.Sequential(
-            halve(in_channels, 16, 1 if full_resolution else 2),
+            halve(in_channels, 16),
             halve(16, 32),
             stage(32, 32, 1, True),
             ConvBlock(32, 64, 3, 2),
@@ -119,8 +117,7 @@ class GMFNet(nn.Module):
         strides_px = [
             stride for stride, used in ((4, fine_head), (8, True), (16, self.has_p4_head), (32, True)) if used
         ]
-        channels = [8 * stride for stride in strides_px]
-        self.head = Head(channels, [stride // 2 if full_resolution else stride for stride in strides_px], classes)
+        self.head = Head([8 * stride for stride in strides_px], strides_px, classes)
 
     def forward(self, x: Tensor, finest_only: bool = False) -> HeadOutput:
         """`finest_only` skips the layers that cannot affect the finest predictions."""
