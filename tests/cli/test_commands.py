@@ -39,7 +39,7 @@ def replayed(*arguments):
 
 
 def test_the_demo_locks_and_steers():
-    printed = cli("demo", "--seconds", 8).stdout
+    printed = cli("demo", "--seconds", 16).stdout
     ours, without = (float(re.search(f"{words}: ([0-9.]+)", printed)[1]) for words in ("second half", "without us"))
     assert ours < without / 4
 

@@ -97,5 +97,5 @@ def test_after_kill_9_the_history_lacks_at_most_a_second_and_gives_a_report(rig)
     rows = HistoryReader(rig.folder / "state").messages(0, LATEST_NS, None, (0, 0), 100_000)[0]
     assert parse_time(rig.messages[-1]["sent"]) - parse_time(rows[-1]["sent"]) < 1e9
     cli("report", "--config", rig.config, "--output", rig.folder / "night.html")
-    assert "nudge by +2″ on axis 1 and +0″ on axis 2" in (rig.folder / "night.html").read_text()
+    assert "nudge by +2″ on axis 1 and +0″ on axis 2" in (rig.folder / "night.html").read_text("utf-8")
     assert "no pass 999" in cli("report", "--config", rig.config, "--pass", 999, status=2).stderr
