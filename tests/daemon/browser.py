@@ -36,10 +36,14 @@ def orders(page):
         if asked.method != "GET":
             sent.append(asked.url.rpartition("/")[2])
 
+    def catch_up():
+        """Requests are told late but in order, so no earlier one is still to come after this."""
+        page.evaluate("fetch('health').then(() => {})")
+
+    catch_up()
     page.on("request", note)
     yield sent
-    # Requests are told in order, so none is still to come after this one.
-    page.evaluate("fetch('health').then(() => {})")
+    catch_up()
     page.remove_listener("request", note)
 
 
