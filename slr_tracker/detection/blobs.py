@@ -14,6 +14,8 @@ from slr_tracker.detection.spot import FOOTPRINT, GLARE_WIDTHS, NARROWEST_PX, gl
 BLOB = np.dtype([*FOOTPRINT.descr, ("width_px", "f8")])
 FINEST_PX = 1.2
 _LARGEST_BINS = 1500
+_BINS, _BINS_PER_SIGMA = 256, 32
+_THIS, _EARLIER = 1, 2
 LARGEST_EXCESS = 3.0
 # A Gaussian cut at half height, and weighted by what is left, has 0.217 of its variance.
 # Taking away the surroundings narrows it further.
@@ -92,18 +94,28 @@ def filter_octaves(image: np.ndarray, count: int = 4) -> list[Octave]:
         images.append(binned(images[-1]))
     for image, halved in zip(images, [*images[1:], None], strict=True):
         evidence = matched(image, FINEST_PX, halved)
-        sample = _seen_sample(evidence, image)
-        sample.sort()
-        # Only the bright side counts, since each star digs a moat.
-        upper = sample[len(sample) * 7 // 10 : len(sample) * 9 // 10]
+        sample = seen_sample(evidence, image)
         # In a coarse picture of few pixels, one wide spot would pass for roughness.
         most = octaves[-1].roughness * (1.3 + len(sample) / 1000) if octaves else LARGEST_EXCESS
-        octaves.append(Octave(image, evidence, min(max(float(upper.sum()) / max(len(upper), 1) / 0.857, 1.0), most)))
+        octaves.append(Octave(image, evidence, min(max(_bright_side(sample), 1.0), most)))
     return octaves
 
 
 @kernel
-def _seen_sample(values: np.ndarray, image: np.ndarray) -> np.ndarray:
+def _bright_side(sample: np.ndarray) -> float:
+    """A standard deviation, from the mean of the values between the 70th and 90th percentile: each star digs a moat."""
+    counts = np.zeros(_BINS + 1)
+    for value in sample:
+        counts[int(min(max(value * _BINS_PER_SIGMA + 0.5, 0), _BINS))] += 1
+    total, below, low, high = 0.0, 0.0, 0.7 * len(sample), 0.9 * len(sample)
+    for n in range(len(counts)):
+        total += n / _BINS_PER_SIGMA * max(min(below + counts[n], high) - max(below, low), 0)
+        below += counts[n]
+    return total / max(high - low, 1e-9) / 0.857
+
+
+@kernel
+def seen_sample(values: np.ndarray, image: np.ndarray) -> np.ndarray:
     """What the camera does not see is exactly 0 in `image`."""
     step, count = max(round(math.sqrt(image.size / 4000)), 1), 0
     sample = np.empty((image.shape[0] // step + 1) * (image.shape[1] // step + 1), np.float32)
@@ -117,7 +129,7 @@ def _seen_sample(values: np.ndarray, image: np.ndarray) -> np.ndarray:
 def excess_noise(image: np.ndarray, before: np.ndarray | None) -> float:
     """How much noisier a spot's signal is than independent pixels would make it, from two frames' third octaves."""
     earlier = before if before is not None and before.shape == image.shape else np.roll(image, 1, axis=1)
-    return min(max(spread(_seen_sample(image - earlier, image)) / math.sqrt(2), 1.0), LARGEST_EXCESS)
+    return min(max(spread(seen_sample(image - earlier, image)) / math.sqrt(2), 1.0), LARGEST_EXCESS)
 
 
 def find_blobs(octaves: list[Octave], least_snr: float, most: int, excess: float = 1.0) -> np.ndarray:
@@ -159,29 +171,33 @@ def _flood(evidence: np.ndarray, peaks: np.ndarray, octave: int, blobs: np.ndarr
 
     A peak that is joined to a higher one is left out. Returns how many of `blobs` have been filled.
     """
-    (height, width), bin_px, count = evidence.shape, 2**octave, 0
-    owner, queue = np.zeros((height, width), np.uint16), np.empty((_LARGEST_BINS + 4, 2), np.int64)
-    for number in range(min(len(peaks), 65000)):
-        top, left = divmod(peaks[number], width)
-        if owner[top, left] or count == len(blobs):
+    (height, width), bin_px, count, flat = evidence.shape, 2**octave, 0, evidence.ravel()
+    owner, queue = np.zeros(evidence.size, np.uint8), np.empty((_LARGEST_BINS + 4, 2), np.int64)
+    for peak in peaks:
+        if owner[peak] or count == len(blobs):
             continue
-        half, alone, taken, queued = evidence[top, left] / 2, True, 0, 1
-        queue[0, 0], queue[0, 1], owner[top, left] = top, left, number + 1
+        (top, left), half, alone, taken, queued = divmod(peak, width), flat[peak] / 2, True, 0, 1
+        queue[0, 0], queue[0, 1], owner[peak] = top, left, _THIS
         total, mean, square, skew = 0.0, 0j, 0.0, 0j
         while taken < queued < _LARGEST_BINS:
-            row, column = queue[taken, 0], queue[taken, 1]
-            weight, away, taken = evidence[row, column] - half, complex(column - left, row - top), taken + 1
-            total, mean = total + weight, mean + weight * away
-            square, skew = square + weight * (away.real**2 + away.imag**2), skew + weight * away * away
-            for j, i in ((row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)):
-                if 0 <= j < height and 0 <= i < width and evidence[j, i] > half:
-                    if owner[j, i] == 0:
-                        queue[queued, 0], queue[queued, 1], owner[j, i] = j, i, number + 1
+            row, column, taken = queue[taken, 0], queue[taken, 1], taken + 1
+            weight, dx, dy = flat[row * width + column] - half, column - left, row - top
+            total, mean = total + weight, mean + complex(weight * dx, weight * dy)
+            square += weight * (dx * dx + dy * dy)
+            skew += complex(weight * (dx * dx - dy * dy), weight * (2 * dx * dy))
+            for side in range(4):
+                j, i = row + (side == 1) - (side == 0), column + (side == 3) - (side == 2)
+                place = np.uint64(j * width + i)
+                if 0 <= j < height and 0 <= i < width and flat[place] > half:
+                    if owner[place] == 0:
+                        queue[queued, 0], queue[queued, 1], owner[place] = j, i, _THIS
                         queued += 1
-                    alone &= owner[j, i] == number + 1
+                    alone &= owner[place] == _THIS
+        for n in range(queued):
+            owner[queue[n, 0] * width + queue[n, 1]] = _EARLIER
         if alone:
             mean, blob, count = mean / total, blobs[count], count + 1
-            square, skew = square / total - abs(mean) ** 2, skew / total - mean * mean
+            square, skew = square / total - mean.real**2 - mean.imag**2, skew / total - mean * mean
             blob["id"], blob["snr"] = octave, 2 * half
             blob["place_px"] = (complex(left, top) + mean + (0.5 + 0.5j)) * bin_px - (0.5 + 0.5j)
             across = math.sqrt(max((square - abs(skew)) / 2 / _CUT_VARIANCE - FINEST_PX**2, NARROWEST_PX**2))
@@ -197,7 +213,7 @@ def _distinct(blobs: np.ndarray) -> np.ndarray:
     distinct, squares, near = np.zeros(len(blobs), np.bool_), glaring(blobs), np.empty(len(blobs), np.int64)
     kept, count = np.empty(len(blobs), np.int64), 0
     for n in range(len(blobs)):
-        place_px, filter_px = blobs[n]["place_px"], FINEST_PX * 2.0 ** blobs[n]["id"]
+        place_px, filter_px = blobs[n]["place_px"], FINEST_PX * (1 << blobs[n]["id"])
         for k in near[: touching(squares, count, place_px, GLARE_WIDTHS * filter_px, near)]:
             if blobs[n]["snr"] < 2.5 * glare(blobs[kept[k]], place_px, filter_px):
                 break

@@ -179,5 +179,6 @@ def glare(source: np.void, place_px: complex, width_px: float) -> float:
     away_px -= trail_px * min(max((away_px * trail_px.conjugate()).real / (length_px2 + 1e-9), -0.5), 0.5)
     squared = (away_px.real**2 + away_px.imag**2) / variance_px2
     # Seeing gives every spot wings.
-    profile = math.exp(-squared / 2) + 0.02 / (1 + squared / 8) ** 2.5
+    core, far = math.exp(-squared / 2) if squared < 40 else 0.0, 1 + squared / 8
+    profile = core + 0.02 / (far * far * math.sqrt(far))
     return source["snr"] * 2 * source["across_px"] * width_px / variance_px2 * profile

@@ -25,7 +25,8 @@ _SHORT_BOX_PX = 15.0
 _UNREADABLE_SNR, _READABLE_SNR, _AMPLE_SNR = 5.0, 9.0, 17.0
 _MOST_STACKED, _MOST_CLASSIFIED = 24, 4
 _LONGEST_WAIT_FRAMES = 30
-_LISTING_EVERY_S = 0.095
+_LISTING_EVERY_S = 0.38
+"""Stars are classified several at a time, which costs the network little more than one."""
 _SATELLITE = int(Explanation.SATELLITE)
 
 _WARM_PIXELS, _PIXEL_PRICE = 4, 2.0
@@ -63,21 +64,21 @@ class Appearances:
         sources: np.ndarray,
         target_id: int,
     ) -> None:
-        """Classify what may be the satellite and is due; with time to spare, also a star, for the listing.
+        """Classify what may be the satellite and is due; with time to spare, also stars, for the listing.
 
         `image` has its scenery, without which the tip of the beam would look like a spot. Only a target that
         has come from elsewhere is shown `bare` of it, since we steer that to the tip.
         """
         brought = (tracks["id"] == target_id) & (tracks["moved"] >= ON_SKY)
-        faint, due, star = _sort_out(tracks, sources, target_id)
+        faint, due, stars = _sort_out(tracks, sources, target_id)
         for n in faint.tolist():
             self.stack(tracks[n], bare if brought[n] else image, corner_px)
         if self._stacks:
             alive = set(tracks["id"].tolist())
             self._stacks = {key: stack for key, stack in self._stacks.items() if key in alive}
         chosen = [n for n in due.tolist() if self._stacked_snr(tracks[n]) > _UNREADABLE_SNR][:_MOST_CLASSIFIED]
-        if len(chosen) < 2 and star >= 0 and tracks["time_s"][star] - self._listed_s >= _LISTING_EVERY_S:
-            chosen, self._listed_s = [*chosen, star], float(tracks["time_s"][star])
+        if len(chosen) < 2 and len(stars) and tracks["time_s"][stars[0]] - self._listed_s >= _LISTING_EVERY_S:
+            chosen, self._listed_s = [*chosen, *stars.tolist()][:_MOST_CLASSIFIED], float(tracks["time_s"][stars[0]])
         if not chosen:
             return
         tiles = [self._tile(tracks[n], bare if brought[n] else image, corner_px) for n in chosen]
@@ -143,15 +144,14 @@ def _waited(track: np.void) -> tuple[bool, bool]:
 
 
 @kernel
-def _sort_out(tracks: np.ndarray, sources: np.ndarray, target_id: int) -> tuple[np.ndarray, np.ndarray, int]:
-    """The rows to stack and those to classify, most urgent first; and the brightest new one of the rest, or -1."""
-    faint, due, star = np.zeros(len(tracks), np.bool_), np.zeros(len(tracks), np.bool_), -1
+def _sort_out(tracks: np.ndarray, sources: np.ndarray, target_id: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows to stack and those to classify, most urgent first; and the brightest new ones of the rest."""
+    faint, due, new = np.zeros((3, len(tracks)), np.bool_)
     for n in range(len(tracks)):
         track = tracks[n]
         clear, (is_due, stale) = track["seen_s"] == track["time_s"] and track["frames"] > 1, _waited(track)
         if track["explanations"][_SATELLITE] <= -4 and track["id"] != target_id:
-            if clear and not track["classified"] and track["snr"] > (tracks[star]["snr"] if star >= 0 else 7):
-                star = n
+            new[n] = clear and not track["classified"] and track["snr"] > 7
             continue
         if stale and track["id"] != target_id:
             # It may have slid on to something else since it was last in the clear.
@@ -161,7 +161,9 @@ def _sort_out(tracks: np.ndarray, sources: np.ndarray, target_id: int) -> tuple[
     stacked, asked = np.flatnonzero(faint), np.flatnonzero(due)
     urgency = tracks["snr"][asked] + 1e12 * (tracks["classified"][asked] == 0)
     stacked = stacked[np.argsort(-tracks["odds"][stacked], kind="mergesort")[:_MOST_STACKED]]
-    return stacked, asked[np.argsort(-urgency, kind="mergesort")], star
+    stars = np.flatnonzero(new)
+    stars = stars[np.argsort(-tracks["snr"][stars], kind="mergesort")[:_MOST_CLASSIFIED]]
+    return stacked, asked[np.argsort(-urgency, kind="mergesort")], stars
 
 
 @kernel

@@ -91,12 +91,15 @@ def _width_evidence(track: np.void, stars_px: float) -> float:
 
 
 @kernel
-def explain(tracks: np.ndarray, now: Circumstances) -> None:
+def explain(tracks: np.ndarray, now: Circumstances, least: float) -> None:
+    """Passes over the tracks that were already less likely than `least` to be slow."""
     pieces_px = tracks["place_px"][
         (tracks["appearance"] < UNVOUCHED) & (tracks["explanations"][:, 0] > -1) & tracks["visible"]
     ]
     for n in range(len(tracks)):
         track, has_stars = tracks[n], now.stars_px2 >= 0
+        if track["explanations"][0] < least:
+            continue
         width_px, span_s = track["width_px"], track["time_s"] - track["anchor_s"]
         gone_px = track["place_px"] + track["mount_px"] - track["anchor_px"]
         variance_px2 = track["anchor_px2"] + track["variance_px2"] + 2 * track["seeing_px2"]

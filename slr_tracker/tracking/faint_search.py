@@ -14,7 +14,7 @@ from slr_tracker.detection.stack import Proposal, ShiftAndAddStack
 from slr_tracker.tracking.appearance import Appearances
 from slr_tracker.tracking.explain import explain, remember
 from slr_tracker.tracking.table import TrackTable
-from slr_tracker.tracking.track import FIRST_FREE, Circumstances
+from slr_tracker.tracking.track import FIRST_FREE, TRACK, Circumstances
 from slr_tracker.tracking.update import FAINTEST_SNR, advance
 
 _STORED_FRAMES, _STORED_PX = (32, 128), 30_000_000
@@ -78,12 +78,13 @@ class FaintSearch:
         since_s = proposal.time_s - 1.1 * proposal.span_s - 2 * self._stored[-1].now.interval_s
         places = self._stored[-1].levels.size / (math.pi * self.stack.width_px**2)
         prior, track = -math.log(places * 3600), table.tracks[:0]
+        seen: list[tuple[bytes, np.ndarray, complex]] = []
         for levels, now, sources in self._stored:
             if now.time_s < since_s:
                 continue
             # The target may have come into view since the path's first frame.
             if not len(track) or not track["visible"][0] or track["score"][0] < prior - 3:
-                track = self._begin(proposal, table, now, prior)
+                track, seen = self._begin(proposal, table, now, prior), []
             place_px = track["place_px"][0] + track["mount_px"][0] - now.mount_px - self._corner_px
             window = window_around(levels.shape, place_px.real, place_px.imag, 32 + round(10 * self.stack.width_px))
             image = levels[window] * np.float32(1 / _LEVELS)
@@ -93,9 +94,13 @@ class FaintSearch:
             advance(track, image, bare, corner_px, now, sources)
             remember(track, now)
             if track["seen_s"][0] == now.time_s < self._stored[-1].now.time_s:
-                appearances.stack(track[0], image, corner_px)
-        explain(track, now)
-        return track[: int(track["score"][0] > prior + 2)]
+                seen.append((track.tobytes(), image, corner_px))
+        if track["score"][0] <= prior + 2:
+            return track[:0]
+        for then, image, corner_px in seen:
+            appearances.stack(np.frombuffer(then, TRACK)[0], image, corner_px)
+        explain(track, now, -math.inf)
+        return track
 
     def _begin(self, proposal: Proposal, table: TrackTable, now: Circumstances, prior: float) -> np.ndarray:
         width_px, snr = self.stack.width_px, max(1.1 * proposal.snr, FAINTEST_SNR)

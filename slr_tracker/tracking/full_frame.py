@@ -19,7 +19,7 @@ from slr_tracker.tracking.faint_search import FaintSearch
 from slr_tracker.tracking.likelihood import BLOB_SNR
 from slr_tracker.tracking.star_field import StarField
 from slr_tracker.tracking.table import TrackTable
-from slr_tracker.tracking.track import Circumstances, Explanation, moved_px
+from slr_tracker.tracking.track import OUT_OF_QUESTION, Circumstances, Explanation, moved_px
 from slr_tracker.tracking.update import advance
 from slr_tracker.tracking.view import View
 from slr_tracker.tracking.voters import SPOT_APPEARANCE, voters
@@ -165,12 +165,12 @@ class FullFrameDetector:
             self.faint = self.faint or FaintSearch(corner_px, width_px, self.sensor)
             halved = octaves[1] if bare is image else filter_octaves(binned(bare), 1)[0]
             self.faint.take_up(self.faint.add(image, halved, now, sources), table, self._appearances)
-        explain(table.tracks, now)
+        explain(table.tracks, now, -math.inf)
         self._appearances.update(table.tracks, image, bare, corner_px, sources, target_id)
-        explain(table.tracks, now)
+        explain(table.tracks, now, OUT_OF_QUESTION)
         table.prune(now, coast_s, target_id)
         self._learn_width(image, corner_px)
-        bad = self.sensor.learn(cleaned, self.window, spared, self.width_px)
+        bad = self.sensor.learn(cleaned, self.window, spared, self.width_px, sources[sources["id"] < 0])
         if self.faint:
             self.faint.correct_pixels(bad)
 

@@ -30,6 +30,8 @@ GHOST_SHARE = 0.005
 """A thing so much fainter than a spot may be its reflection, or a trace that compression has left of it."""
 UNVOUCHED = -2.0
 """The `appearance` of a track that the network has had no proper look at: most such things are no spots."""
+OUT_OF_QUESTION = -20.0
+"""A track that is less likely than this to be as slow as the satellite is neither a candidate nor a rival."""
 ON_SKY = 10.0
 """The evidence of motion over the sensor from which a track is never again taken for a part of it."""
 

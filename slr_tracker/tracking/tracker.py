@@ -13,7 +13,7 @@ from slr_tracker.errors import Refusal
 from slr_tracker.messages import Detection, InhibitReason, Reason, State
 from slr_tracker.tracking.choice import NO_TARGET, REACH_PX, Choice, Mark, is_refuted, lock_threshold, pickable, spots
 from slr_tracker.tracking.full_frame import FullFrameDetector
-from slr_tracker.tracking.track import ON_SKY, Explanation, moved_px
+from slr_tracker.tracking.track import ON_SKY, OUT_OF_QUESTION, Explanation, moved_px
 from slr_tracker.tracking.view import Estimate, Measurement, View
 from slr_tracker.wire.message import Target
 from slr_tracker.wire.packing import Given
@@ -85,6 +85,8 @@ class Tracker:
             lately = (view.time_s - tracks["seen_s"] < _RIVAL_FRAMES * view.interval_s) & (
                 tracks["id"] != self._target_id
             )
+            if not self.choice.picked:
+                lately &= tracks["explanations"][:, Explanation.SATELLITE] > OUT_OF_QUESTION
             found = self.choice.choose(tracks.compress(lately), view.time_s, view.mount_px, self._threshold)
             if isinstance(found, InhibitReason):
                 inhibit = None if len(target) else found

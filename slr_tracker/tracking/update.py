@@ -28,6 +28,7 @@ _SHOWS, _IS_GONE = 3.0, -1.0
 _FLASH_CHANCES = (0.05, 1e-4)
 """That a spot has any brightness in a frame: a satellite, and a star."""
 _FIELD_DISTORTION = 0.02
+_LEADERS, _TURNS, _SURE, _KNOWN_WIDTHS = 24, 4, 10.0, 0.4
 _STAR = int(Explanation.STAR)
 
 
@@ -38,10 +39,12 @@ def advance(
     """The frame, `whole` and `bare` of scenery, begins at the pixel `corner_px`. `sources` are the table's."""
     near, passers = sources.copy(), int(np.count_nonzero(sources["id"] > 0))
     squares, close = glaring(sources), np.empty(len(sources), np.int64)
+    leading_snr = _leading_snr(tracks)
     for n in range(len(tracks)):
         track = tracks[n]
         if track["time_s"] >= now.time_s:
             continue
+        may_rest = track["seen_s"] == track["time_s"] and track["snr"] < leading_snr
         image = bare if track["faint"] else whole
         flash_chance = _FLASH_CHANCES[int(track["frames"] > 2 and track["explanations"].argmax() == _STAR)]
         spot = Spot(
@@ -62,20 +65,52 @@ def advance(
                 near[count] = sources[k]
                 near[count]["place_px"] -= corner_px
                 count += 1
+        if is_star and may_rest and not count and _is_foregone(track, image.shape, corner_px):
+            _go_with_stars(track)
+            track["seen_s"], track["frames"] = now.time_s, track["frames"] + 1
+            continue
         # A star that is where the others say needs no second opinion, and most tracks are such stars.
         # But a wide spot that stands still keeps up with them for some frames, within its own width.
         keeps_up = now.slowest_px_s < abs(now.drift_px_s) < spot.width_px / now.interval_s
         if is_star and not (keeps_up and track["explanations"][0] > -4):
             found = _weigh(track, WITH_STARS, image, corner_px, spot, near[:count], now)
             if found.log_ratio > (-2 if count else 0):
-                track["weights"][:] = _SWITCH - 1
-                track["weights"][WITH_STARS] = 0
+                _go_with_stars(track)
                 _absorb(track, [found] * FILTERS, now)
                 continue
         findings = [_weigh(track, h, image, corner_px, spot, near[:count], now) for h in range(FILTERS)]
         if _has_jumped(track, findings, image, corner_px, spot, near[:count], now):
             findings = [_weigh(track, h, image, corner_px, spot, near[:count], now) for h in range(FILTERS)]
         _absorb(track, findings, now)
+
+
+@kernel
+def _leading_snr(tracks: np.ndarray) -> float:
+    """The brightest tracks, from this signal up, are measured in every frame. With few tracks, that is all."""
+    if len(tracks) <= _LEADERS:
+        return 0.0
+    return tracks["snr"][np.argsort(-tracks["snr"], kind="mergesort")[_LEADERS - 1]]
+
+
+@kernel
+def _is_foregone(track: np.void, shape: tuple[int, ...], corner_px: complex) -> bool:
+    """A measurement would tell nothing new: this is surely a star, its place is known, and it is not its turn."""
+    place_px, width_px = track["place_px"] - corner_px, track["width_px"]
+    return (
+        (track["id"] + int(track["frames"])) % _TURNS != 0
+        and track["frames"] > _TURNS
+        and track["score"] > _SURE
+        and track["explanations"][0] < -_SURE
+        and track["covariances"][WITH_STARS, 0] < (_KNOWN_WIDTHS * width_px) ** 2
+        and 0 < place_px.real < shape[1] - 1
+        and 0 < place_px.imag < shape[0] - 1
+    )
+
+
+@kernel
+def _go_with_stars(track: np.void) -> None:
+    track["weights"][:] = _SWITCH - 1
+    track["weights"][WITH_STARS] = 0
 
 
 @kernel

@@ -9,8 +9,11 @@ from slr_tracker.detection.imaging.sensor import SensorModel
 from slr_tracker.detection.imaging.spikes import correct_spikes
 from slr_tracker.detection.imaging.whiten import whiten
 from slr_tracker.detection.scan import above, squares_around, touching
+from slr_tracker.detection.spot import FOOTPRINT
 from slr_tracker.errors import Refusal
 from tests.support import spot
+
+NO_STARS = np.zeros(0, FOOTPRINT)
 
 
 @pytest.mark.parametrize(("dtype", "level", "noise"), [("u1", 30, 1.5), (">u2", 3000, 40), (">f4", -0.2, 0.003)])
@@ -47,7 +50,7 @@ def test_defects_are_learnt_and_a_still_satellite_is_not(rng):
         image[40:42, 60:62] += 3
         image[50, 50] -= 8
         image[:, 70] += 0.4
-        sensor.learn(sensor.clean(image, WHOLE), WHOLE, None, 1.6)
+        sensor.learn(sensor.clean(image, WHOLE), WHOLE, None, 1.6, NO_STARS)
     mask = sensor.bad
     assert mask[5, 60] and mask[15, 60] and mask[40:42, 60:62].all() and mask[50, 50] and mask[:, 70].all()
     assert not mask[:, :45].any()
@@ -59,7 +62,7 @@ def test_a_fixed_pattern_is_learnt_and_a_still_satellite_is_not(rng, columns_adu
     pattern += rng.normal(0, columns_adu, 96)
     for _ in range(60):
         cleaned = sensor.clean(spot((80, 96), 30, 40, 80, rng) + pattern, WHOLE)
-        sensor.learn(cleaned, WHOLE, None, 1.6)
+        sensor.learn(cleaned, WHOLE, None, 1.6, NO_STARS)
     assert cleaned.noise_adu < 1.1 and cleaned.image[:, 60:].std() < 1.1
     assert cleaned.image[39:42, 29:32].mean() > 0.6 * spot((80, 96), 30, 40, 80, rng)[39:42, 29:32].mean()
 

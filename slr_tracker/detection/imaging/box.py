@@ -9,7 +9,7 @@ from slr_tracker.detection.kernel import kernel
 def box_mean(image: np.ndarray, side: int) -> np.ndarray:
     """`side` is odd. The picture is mirrored at its edges."""
     (height, width), reach = image.shape, side // 2
-    means, sums, share = np.empty_like(image), np.zeros(width), 1 / side**2
+    means, sums, share = np.empty_like(image), np.zeros(width), np.float32(1 / side**2)
     row, threes = np.empty(width + 2 * reach, np.float32), np.empty(width + 2 * reach, np.float32)
     for y in range(-reach - 1, reach):
         sums += image[_mirrored(y, height)]
@@ -22,19 +22,20 @@ def box_mean(image: np.ndarray, side: int) -> np.ndarray:
         )
         for x in range(width):
             sums[x] += np.float64(new[x]) - old[x]
-            inner[x] = sums[x] * share
+            inner[x] = np.float32(sums[x]) * share
         for x in range(1, reach + 1):
             row[reach - x], inner[width - 1 + x] = inner[_mirrored(-x, width)], inner[_mirrored(width - 1 + x, width)]
         # Three at a time, which takes a third of the passes.
         for x in range(len(row) - 2):
             threes[x] = row[x] + row[x + 1] + row[x + 2]
-        out[:] = 0
-        for first in range(side):
-            is_left_over = first >= side - side % 3
-            if is_left_over or first % 3 == 0:
-                part = (row if is_left_over else threes)[first:]
-                for x in range(width):
-                    out[x] += part[x]
+        a, b, c, first = threes, threes[3:], threes[6:], 9 * (side >= 9)
+        for x in range(width):
+            out[x] = a[x] + b[x] + c[x] if first else 0
+        while first < side:
+            step = 3 if first + 3 <= side else 1
+            part, first = (threes if step == 3 else row)[first:], first + step
+            for x in range(width):
+                out[x] += part[x]
     return means
 
 

@@ -76,26 +76,35 @@ def between_rows(rows: int, place: float) -> tuple[int, int, np.float32]:
 @kernel
 def _recentre(levels: np.ndarray, counts: np.ndarray, reach_adu: float) -> None:
     """One of Newton's steps toward Huber's mean of each cell, which is all but its trimmed mean."""
-    (rows, columns), reach, one = levels.shape, np.float32(reach_adu), np.float32(1)
+    (rows, columns), reach, none, two = levels.shape, np.float32(reach_adu), np.float32(0), np.float32(2)
     top, left = (len(counts) - rows * CELL_PX) // 2, (counts.shape[1] - columns * CELL_PX) // 2
     sums = np.empty((3, columns * CELL_PX), np.float32)
     before, pulls, inside = sums[0], sums[1], sums[2]
     for row in range(rows):
-        for x in range(len(before)):
-            before[x], pulls[x], inside[x] = levels[row, x // CELL_PX], 0, 0
-        for y in range(top + row * CELL_PX, top + (row + 1) * CELL_PX):
-            line = counts[y, left:]
-            for x in range(len(before)):
-                off = line[x] - before[x]
-                # NaN is neither inside, above nor below.
-                is_inside = abs(off) <= reach
-                pulls[x] += off if is_inside else reach if off > 0 else -reach if off < 0 else one - one
-                inside[x] += one if is_inside else one - one
         for column in range(columns):
-            pull = count = one - one
-            for x in range(column * CELL_PX, (column + 1) * CELL_PX):
+            before[column * CELL_PX : (column + 1) * CELL_PX] = levels[row, column]
+        sums[1:] = 0
+        for y in range(top + row * CELL_PX, top + (row + 1) * CELL_PX, 4):
+            a, b, c, d = counts[y, left:], counts[y + 1, left:], counts[y + 2, left:], counts[y + 3, left:]
+            for x in range(len(before)):
+                level = before[x]
+                upper = _held(a[x] - level, reach) + _held(b[x] - level, reach)
+                pulls[x] += upper + (_held(c[x] - level, reach) + _held(d[x] - level, reach))
+                # This only sets the length of the step, so half of the rows will do: one of each field.
+                inside[x] += (two if abs(a[x] - level) <= reach else none) + (
+                    two if abs(b[x] - level) <= reach else none
+                )
+        for column in range(columns):
+            pull = count = none
+            for x in range(np.uint64(column * CELL_PX), np.uint64((column + 1) * CELL_PX)):
                 pull, count = pull + pulls[x], count + inside[x]
             levels[row, column] += pull / max(float(count), 0.3 * CELL_PX**2)
+
+
+@kernel
+def _held(off: np.float32, reach: np.float32) -> np.float32:
+    """NaN pulls neither way."""
+    return min(max(off, -reach), reach) if off == off else np.float32(0)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Light that stands on the sensor and is no lone spot: the beam, amplifier glow, text, the rim of a field stop."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -30,17 +31,20 @@ class Scenery:
     )
     """For each patch, how many times running it has been found lit."""
 
-    def learn(self, mean: np.ndarray, newest: np.ndarray, window: Window, noise_share: float) -> None:
+    def learn(
+        self, mean: np.ndarray, newest: np.ndarray, stars: np.ndarray, window: Window, noise_share: float
+    ) -> None:
         """From a whitened mean of earlier frames, whose noise is `noise_share`, take what has structure around it."""
         half = cv2.resize(mean, (max(mean.shape[1] // 2, 1), max(mean.shape[0] // 2, 1)), interpolation=cv2.INTER_AREA)
         # The signal that it gives to the filter of a usual spot.
         signal = 5.7 * (cv2.GaussianBlur(half, (0, 0), _SPOT_BINS) - box_mean(half, 11))
-        around = ring_mean(np.minimum(signal * signal, 25), _OWN_BINS, _AROUND_BINS)
+        around = _ring_mean(np.minimum(signal * signal, 25), _OWN_BINS, _AROUND_BINS)
         # Wiener's gain, with the power taken from the surroundings, so that a lone still spot stays.
         gain = (1 - (3 * noise_share**2 + _WEAKEST_SNR**2) / np.maximum(around, 1e-9)).clip(0, 1)
         self._light[window] = mean * cv2.resize(gain, mean.shape[::-1])
-        # The path of a star is lit only where the star is, and that changes from look to look.
-        lit = _shares(newest, self._light, (window[0].start, window[1].start), (0, len(mean), 0, mean.shape[1])) > 0.5
+        # The path of a star is lit only where the star is. If that is not known, it still changes from look to look.
+        corner = window[0].start, window[1].start
+        lit = _shares(_starless(newest, stars, corner), self._light, corner, (0, len(mean), 0, mean.shape[1])) > 0.5
         self._looks = lit * np.minimum((self._looks if self._looks.shape == lit.shape else 0) + np.uint8(1), 99)
         rows, columns = np.nonzero(self._looks >= _LEAST_LOOKS)
         self._where = None
@@ -71,7 +75,7 @@ class Scenery:
         return _without(image, self._light, corner, part, cv2.resize(shares, (part[3] - part[2], len(shares))))
 
 
-def ring_mean(image: np.ndarray, inner: int, outer: int) -> np.ndarray:
+def _ring_mean(image: np.ndarray, inner: int, outer: int) -> np.ndarray:
     """Around each pixel, between two squares."""
     return (outer**2 * box_mean(image, outer) - inner**2 * box_mean(image, inner)) / np.float32(outer**2 - inner**2)
 
@@ -83,6 +87,17 @@ def _shares(image: np.ndarray, light: np.ndarray, corner: tuple[int, ...], part:
     """
     shared, own = (cv2.blur(x, (_DISTRICT_PATCHES,) * 2) for x in _patch_products(image, light, corner, part))
     return (shared / (own + 0.002)).clip(0, 4)
+
+
+@kernel
+def _starless(image: np.ndarray, stars: np.ndarray, corner: tuple[int, ...]) -> np.ndarray:
+    rest = image.copy()
+    for star in stars:
+        x, y = star["place_px"].real - corner[1], star["place_px"].imag - corner[0]
+        reach_px = star["across_px"] * math.sqrt(2 * math.log(max(star["snr"], 8))) + 1
+        wide, tall = reach_px + abs(star["trail_px"].real) / 2, reach_px + abs(star["trail_px"].imag) / 2
+        rest[max(int(y - tall), 0) : max(int(y + tall) + 2, 0), max(int(x - wide), 0) : max(int(x + wide) + 2, 0)] = 0
+    return rest
 
 
 @kernel

@@ -118,8 +118,13 @@ class SensorModel:
         self._mean[window] = np.where(self.bad[window], self._mean[window], rest)
         self.scenery.forget(window)
 
-    def learn(self, frame: Cleaned, window: Window, spared: Window | None, width_px: float | None) -> np.ndarray:
-        """Learns nothing in `spared`, where the target is. Returns the window's new bad pixels, as flat indices."""
+    def learn(
+        self, frame: Cleaned, window: Window, spared: Window | None, width_px: float | None, stars: np.ndarray
+    ) -> np.ndarray:
+        """Learns nothing in `spared`, where the target is. Returns the window's new bad pixels, as flat indices.
+
+        `stars` are FOOTPRINTs.
+        """
         nothing, mean = np.empty(0, np.intp), self._mean[window]
         roughness_adu = max(_roughness(frame.counts), frame.noise_adu)
         # One frame of snow is passed over; a new gain or exposure makes all that is known useless.
@@ -130,9 +135,7 @@ class SensorModel:
                 self._start(self._mean.shape)
             return nothing
         self._frames, self._roughness_adu = self._frames + 1, roughness_adu
-        # The mean changes ever more slowly, so it is examined ever less often.
-        due = self._frames > 1 and self._frames % min(1 + self._frames // 6, 16) == 0
-        due &= self._frames < _MEMORY_FRAMES or mean.size < _LARGE_PX or self._frames % 64 == 0
+        due = is_examined(self._frames, mean.size)
         passing_adu = _roughness(frame.counts - mean) * math.sqrt(1 - 1 / self._frames) if due else 0.0
         kept = self._mean[spared].copy() if spared else None
         share = 1 / min(self._frames, _MEMORY_FRAMES)
@@ -159,8 +162,14 @@ class SensorModel:
             self._pattern = None
         rest = (mean if self._pattern is None else mean - self._pattern[window]) / np.float32(frame.noise_adu)
         correct_pixels(rest, np.flatnonzero(self.bad[window]))
-        self.scenery.learn(rest - np.float32(share) * frame.image, frame.image, window, self._noise_share)
+        self.scenery.learn(rest - np.float32(share) * frame.image, frame.image, stars, window, self._noise_share)
         return np.flatnonzero(self.bad[window] & ~known)
+
+
+def is_examined(frames: int, size_px: int) -> bool:
+    """The mean changes ever more slowly, so it is examined ever less often."""
+    every = min(1 << (frames // 6).bit_length(), 16)
+    return frames > 1 and frames % (64 if size_px >= _LARGE_PX and frames > 32 else every) == 0
 
 
 def _roughness(counts: np.ndarray) -> float:
@@ -193,4 +202,4 @@ def _blend(counts: np.ndarray, mean: np.ndarray, top: int, left: int, share: flo
     for y in range(len(counts)):
         new, old = counts[y], mean[top + y][left:]
         for x in range(len(new)):
-            old[x] += np.float32(share) * min(new[x] - old[x], np.float32(most) + 3 * abs(old[x]))
+            old[x] += np.float32(share) * min(new[x] - old[x], np.float32(most) + np.float32(3) * abs(old[x]))

@@ -1,19 +1,27 @@
 """Find and correct pixels that are sharper than any optics can draw."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 SPIKE_SIGMAS = 4.5
 
 
+@lru_cache
+def _steps(length: int, stride: int) -> np.ndarray:
+    """For each place along a side, the flat steps back and forward."""
+    steps = np.repeat([[-stride], [stride]], length, axis=1)
+    steps[0, 0], steps[1, -1] = stride, -stride
+    return steps
+
+
 def _neighbours(image: np.ndarray, index: np.ndarray) -> np.ndarray:
     """Left, right, above and below for the pixels at flat `index`, mirrored at the edges."""
     height, width = image.shape
     row, column = np.divmod(index, width)
-    left, right = np.where(column > 0, -1, 1), np.where(column < width - 1, 1, -1)
-    above, below = np.where(row > 0, -width, width), np.where(row < height - 1, width, -width)
-    return image.take(index + np.array([left, right, above, below]), mode="clip")
+    steps = np.concatenate([_steps(width, 1).take(column, 1), _steps(height, width).take(row, 1)])
+    return image.take(index + steps, mode="clip")
 
 
 def neighbour_pairs(image: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,10 +50,10 @@ def correct_pixels(image: np.ndarray, index: np.ndarray) -> None:
     """Replace the pixels at flat `index`, in place, by the mean of their quieter pair of sound neighbours."""
     if len(index):
         image.put(index, np.nan)
-        values = _neighbours(image, index).reshape(2, 2, -1)
+        values = _neighbours(image, index)
         # A bad neighbour is stood in for by the one opposite, and a bad pair by the other pair.
-        pairs = (np.fmin(*values.swapaxes(0, 1)) + np.fmax(*values.swapaxes(0, 1))) / 2
-        low, high = np.fmin(*pairs), np.fmax(*pairs)
+        pairs = (np.fmin(values[::2], values[1::2]) + np.fmax(values[::2], values[1::2])) / 2
+        low, high = np.fmin(pairs[0], pairs[1]), np.fmax(pairs[0], pairs[1])
         # Choosing the lower pair outright would leave a dark pit wherever both are mere noise.
         image.put(index, np.where(high - low < 2, (low + high) / 2, np.where(np.isnan(low), 0, low)))
 
