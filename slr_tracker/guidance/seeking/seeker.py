@@ -28,6 +28,8 @@ _AIM_WANDER_ARCSEC2_S, _AIM_REACH_BEAMS = 0.1, 2.0
 _CLOCKS_S, _UNTOLD_NOISE_S = 0.05, 3.0
 """No receiver is free of noise, so a zero has been rounded."""
 _SURE, _IN_BEAMS = 0.92, 1.6
+_DRIFT_GAIN, _DRIFT_LASTS_S = 1.0, 60.0
+"""The drift is learnt at this multiple of the pace at which the peak follows the counts. Faster, both would swing."""
 _NOWHERE = Peak(0j, math.inf, 0.0)
 
 
@@ -55,6 +57,9 @@ class Seeker:
     aim_arcsec: complex = 0j
     """What echoes say that the aim point lacks."""
     aim_sigma_arcsec: float = math.inf
+    _drift_arcsec_s: complex = 0j
+    _drifted_arcsec: complex = 0j
+    """How the echoes have been moving from where they were expected, and how far that has taken the origin."""
     _looks: Looks | None = None
     _situation: Situation | None = None
     _told_until_s: float = -math.inf
@@ -124,7 +129,11 @@ class Seeker:
 
     def follow(self, situation: Situation, has_target: bool) -> None:
         """Before each message."""
+        elapsed_s = situation.now_s - (self._situation or situation).now_s
         self._situation, look = situation, situation.look
+        self._drift_arcsec_s *= math.exp(-elapsed_s / _DRIFT_LASTS_S)
+        if self.origin is Origin.FOUND and self.is_listening:
+            self._drifted_arcsec += self._drift_arcsec_s * elapsed_s
         if self.origin is Origin.CAMERA:
             is_unseen = situation.now_s - self._seen_s > _UNSEEN_S + situation.ahead_s
             if is_unseen and self.has_echoes:
@@ -135,9 +144,8 @@ class Seeker:
                 self._move_origin(Origin.EXPECTED)
         if self.origin is not Origin.CAMERA:
             self._trail.along = 1 / look.along_and_cross(1) if look else 1 + 0j
-            self._trail.add(
-                situation.now_s + situation.ahead_s, self.expected.offset_arcsec(look) + situation.shift_arcsec
-            )
+            origin_arcsec = self.expected.offset_arcsec(look) + situation.shift_arcsec + self._drifted_arcsec
+            self._trail.add(situation.now_s + situation.ahead_s, origin_arcsec)
 
     def hear(self, start_s: float, end_s: float, count: int, noise: float, now_s: float) -> str | None:
         """Returns why these shots had to be left out."""
@@ -182,8 +190,8 @@ class Seeker:
         if self._is_fresh or not (belief and situation):
             return
         self._is_fresh, is_camera = True, self.origin is Origin.CAMERA
+        before, wander = self.peak, _AIM_WANDER_ARCSEC2_S if is_camera else wander_arcsec2_s(situation.look)
         if situation.now_s - belief.time_s > (0.45 if self.origin is Origin.EXPECTED else 0.05):
-            wander = _AIM_WANDER_ARCSEC2_S if is_camera else wander_arcsec2_s(situation.look)
             belief.age(situation.now_s, wander, _HAZE_S[self.origin])
         self.peak = plan.peak(belief, situation.beam_arcsec, self._noise_s, self._looks.unseen if self._looks else 1.0)
         if not self.claim.is_made:
@@ -191,6 +199,9 @@ class Seeker:
                 self.expect(Expectation(self.expected.model, self._last_fix or self.expected.anchor, 2.0))
             return
         log_rate, place_arcsec = self._log_rate(), self.peak.place_arcsec * self._trail.along
+        if self.origin is Origin.FOUND:
+            pace_per_s = wander / (max(before.sigma_arcsec, self.peak.sigma_arcsec) ** 2 + 2 * wander)
+            self._drift_arcsec_s += _DRIFT_GAIN * pace_per_s * (place_arcsec - before.place_arcsec * self._trail.along)
         is_near_edge = abs(log_rate.mean - np.log(belief.rates_s[10])) > 5 * belief.grid.rate_step
         if is_camera:
             self.aim_arcsec, self.aim_sigma_arcsec = place_arcsec, self.peak.sigma_arcsec
@@ -289,11 +300,12 @@ class Seeker:
             self.expected.model, self._fix(self._trail.origin_arcsec + moved_arcsec), sigma_arcsec
         )
         self._trail.shift(moved_arcsec)
-        self.origin, self._last_fix = Origin.FOUND, None
+        self.origin, self._last_fix, self._drifted_arcsec = Origin.FOUND, None, 0j
         self._seed_fine(0j, sigma_arcsec, log_rate)
 
     def _move_origin(self, origin: Origin) -> None:
         self.origin, self.belief, self._looks, self.peak = origin, None, None, _NOWHERE
+        self._drifted_arcsec = 0j
         self.claim.withdraw()
         if situation := self._situation:
             self._trail.shift(
