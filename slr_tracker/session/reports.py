@@ -31,6 +31,19 @@ def hear(pipeline: Pipeline, said: Any, address: str | None) -> None:
             sender.inhibited = True
 
 
+def _takes_new_target(pipeline: Pipeline, sender: Sender, target_id: str | None) -> bool:
+    """Where senders disagree the newest change holds, or each report would begin a pass."""
+    station, passes = pipeline.station, pipeline.passes
+    is_repeated, sender.target_id = target_id == sender.target_id, target_id or sender.target_id
+    if target_id is None or passes.is_on(target_id):
+        return False
+    if is_repeated and any(s.target_id and passes.is_on(s.target_id) for s in station.senders.values()):
+        problem = f"target_id: one sender names {target_id!r}, and another {passes.target_id!r}"
+        station.note_problem(problem, pipeline.timeline.now_s)
+        return False
+    return True
+
+
 def _follow(pipeline: Pipeline, sender: Sender, report: Report, time_s: float) -> None:
     station, steering, passes, offsets = pipeline.station, pipeline.steering, pipeline.passes, pipeline.offsets
     had_returns = station.returns
@@ -42,14 +55,7 @@ def _follow(pipeline: Pipeline, sender: Sender, report: Report, time_s: float) -
     if station.manual_arcsec is None and report.manual_arcsec:
         # The first word on the paddle tells where it is, and not that it has moved.
         pipeline.controller.forget_target()
-    is_new, sender.target_id = report.target_id not in (None, sender.target_id), report.target_id or sender.target_id
-    is_other = report.target_id is not None and not passes.is_on(report.target_id)
-    if is_other and not is_new and any(s.target_id and passes.is_on(s.target_id) for s in station.senders.values()):
-        # The newest word holds, or each report would begin a pass.
-        problem = f"target_id: one sender names {report.target_id!r}, and another {passes.target_id!r}"
-        station.note_problem(problem, pipeline.timeline.now_s)
-        is_other = False
-    if is_other:
+    if _takes_new_target(pipeline, sender, report.target_id):
         pipeline.begin_pass(report.target_id)
     elif slewed or (was_tracking and report.tracking is False):
         pipeline.begin_pass(passes.target_id)

@@ -158,14 +158,16 @@ class Tracker:
         """The known object nearest to a pixel, and whether that is the target."""
         assert self.view is not None
         tracks, pointed = self.full_frame.table.tracks, Mark(place_px + self.view.mount_px, 0j, self.view.time_s)
-        # A lock is left only for something that the operator has been shown.
-        is_shown = np.maximum(tracks["point"], tracks["trail"]) >= self.settings.detector.min_score * bool(
-            self._target_id
-        )
-        real = tracks.compress((pickable(tracks, self._threshold) & is_shown) | (tracks["id"] == self._target_id))
-        if (track := pointed.nearest(real, self.view.time_s, self.view.mount_px)) is None:
+        real = pickable(tracks, self._threshold)
+        if self._target_id:
+            # A lock is left only for something that the operator has been shown.
+            real = (real & self._scores_enough(tracks)) | (tracks["id"] == self._target_id)
+        if (track := pointed.nearest(tracks.compress(real), self.view.time_s, self.view.mount_px)) is None:
             raise Refusal(f"there is no object within {REACH_PX:g} px of that place; nothing has changed")
         return Mark.of(track, self.view.mount_px), track["id"] == self._target_id
+
+    def _scores_enough(self, tracks: np.ndarray) -> np.ndarray:
+        return np.maximum(tracks["point"], tracks["trail"]) >= self.settings.detector.min_score
 
     def brightest_still_spot(self) -> tuple[complex, float] | None:
         """Its pixel and its signal-to-noise ratio."""
@@ -181,7 +183,7 @@ class Tracker:
             return []
         tracks, found = self.full_frame.table.tracks, []
         now, is_target = self.full_frame.circumstances(self.view), tracks["id"] == estimate.track
-        listed = np.maximum(tracks["point"], tracks["trail"]) >= self.settings.detector.min_score
+        listed = self._scores_enough(tracks)
         listed &= tracks["visible"] & (tracks["seen_s"] >= self.full_frame.time_s) & ~is_target
         for n in [*np.flatnonzero(is_target & (estimate.state is State.LOCKED)), *np.flatnonzero(listed)]:
             track, classification = tracks[n], Classification(*tracks[["point", "trail", "box_px"]][n].tolist())

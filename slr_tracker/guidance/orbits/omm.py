@@ -52,9 +52,8 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
             yield {node.tag.rpartition("}")[2]: node.text or "" for node in segment.iter()}
     elif text[0] in "[{":
         parsed = json.loads(text)
-        yield from (
-            each if isinstance(each, dict) else {} for each in (parsed if isinstance(parsed, list) else [parsed])
-        )
+        for each in parsed if isinstance(parsed, list) else [parsed]:
+            yield each if isinstance(each, dict) else {}
     elif re.search(r"^[ \t]*MEAN_MOTION[ \t]*=", text, re.MULTILINE | re.IGNORECASE):
         for message in filter(MARK.search, re.split("CCSDS_OMM_VERS", text, flags=re.IGNORECASE)):
             pairs = (line.split("=", 1) for line in message.splitlines() if "=" in line)

@@ -24,15 +24,19 @@ def parse_tle(text: str, origin: str) -> list[Elements]:
     sets: list[Elements] = []
     halves: list[Elements] = []
     for (_, before), (number, first), (_, second) in zip([(0, ""), *lines], lines, [*lines[1:], (0, "")], strict=False):
-        if first[0] == "1" and second[:1] == "2" and LINE.match(first) and LINE.match(second):
+        if _is_set(first, second):
             is_name = len(before) <= _LONGEST_NAME and not before.startswith("#")
             name = before.removeprefix("0 ") if is_name else ""
             sets.append(_elements(first[:_LINE_LENGTH], second[:_LINE_LENGTH], name, origin, number))
-        elif LINE.match(first) and not (first[0] == "2" and before[:1] == "1" and LINE.match(before)):
+        elif LINE.match(first) and not _is_set(before, first):
             halves.append(damaged(origin, "", first[2:7].strip(), f"line {number}: the set's other line is missing"))
     if not sets:
         raise Refusal(f"{origin}: holds no whole element set: a line 1 must be followed by its line 2")
     return unless_all_damaged(sets) + halves
+
+
+def _is_set(first: str, second: str) -> bool:
+    return first[:1] + second[:1] == "12" and bool(LINE.match(first) and LINE.match(second))
 
 
 def _elements(first: str, second: str, name: str, origin: str, number: int) -> Elements:
