@@ -20,6 +20,8 @@ _FLASH_VARIANCE = 1.5
 """Of the logarithm of the brightness in a flash."""
 _GLARE_DOUBT, _GLARE_SLOPE = 0.5, 2.0
 """Of a neighbour's predicted glare: its error, and the slope that comes with it."""
+_CLEAR_SCATTER = 1.45
+"""The most that so few samples of mere noise seem to scatter."""
 _FAINT_STAR_LIMIT = 6.0
 """A brighter star has a track of its own."""
 _FAINT_STAR_AREA, _FAINT_STAR_SNR = 50.0, 1.5
@@ -36,6 +38,8 @@ class Spot(NamedTuple):
     excess: float
     covered: float
     """The chance that a faint star is still here from the frames before, if the track is nothing else."""
+    cloud: float
+    """The signal that structure in the sky gives anywhere around here, in units of the noise."""
 
 
 class SpotFit(NamedTuple):
@@ -52,12 +56,24 @@ class SpotFit(NamedTuple):
 
 
 @kernel
+def cloud_around(image: np.ndarray, place_px: complex, width_px: float, excess: float) -> float:
+    """From what the spot's own filter finds beside it. The median passes over stars."""
+    signals = probe_grid(image, local_sky(image, place_px, width_px), place_px, width_px, 2.5 * width_px, 4)
+    signals[3:6, 3:6] = 0
+    seen = np.array([signal for signal in signals.ravel() if signal])
+    if len(seen) < signals.size // 4:
+        return 0.0
+    scatter = 1.48 * np.median(np.abs(seen - np.median(seen))) / excess
+    return math.sqrt(max(scatter**2 - _CLEAR_SCATTER**2, 0))
+
+
+@kernel
 def _dazzle(others: np.ndarray, place_px: complex, spot: Spot) -> tuple[float, float]:
     """The signal that known neighbours add here, and the noise, which grows with it."""
     added = 0.0
     for n in range(len(others)):
         added += glare(others[n], place_px, spot.width_px)
-    return added * spot.excess, math.hypot(1, _GLARE_DOUBT * added) * spot.excess
+    return added * spot.excess, math.sqrt(1 + (_GLARE_DOUBT * added) ** 2 + spot.cloud**2) * spot.excess
 
 
 @kernel
@@ -150,7 +166,9 @@ def weigh(
     log_ratio += gain * min(abs(slope), BLOB_SNR) ** 2 / 2 + math.log(1 - gain)
     # Behind a neighbour's glare the frame says little, and that little is not the spot's own.
     share = min(3 / steeper, 1.0) ** 2 * min(2 * spot.excess / noise, 1.0) ** 2 if likely < 2 * steeper else 1.0
-    wider = widening / (noise * likely)
+    # Cloud is much the same in the next frame, so a patch that passed for the spot would do so again and again.
+    fresh = 1 / (1 + spot.cloud**2)
+    log_ratio, share, wider = log_ratio * fresh, share * fresh, widening / (noise * likely)
     return SpotFit(
         log_ratio, share, place_px + slope * error_px, error_px**2, snr * noise / spot.excess, wider, lingers
     )

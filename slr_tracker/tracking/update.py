@@ -7,7 +7,7 @@ import numpy as np
 from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.scan import touching
 from slr_tracker.detection.spot import NARROWEST_PX, WIDEST_PX, glaring
-from slr_tracker.tracking.likelihood import BLOB_SNR, DEGREES, Spot, SpotFit, weigh
+from slr_tracker.tracking.likelihood import BLOB_SNR, DEGREES, Spot, SpotFit, cloud_around, weigh
 from slr_tracker.tracking.track import (
     ACCELERATIONS,
     FILTERS,
@@ -54,6 +54,7 @@ def advance(
             track["width_px"],
             now.excess,
             track["covered"] * _stays(track, now),
+            0.0,
         )
         _predict(track, now)
         count, reach_px = 0, 20 + 10 * spot.width_px
@@ -78,6 +79,8 @@ def advance(
                 _go_with_stars(track)
                 _absorb(track, [found] * FILTERS, now)
                 continue
+        cloud = cloud_around(image, track["place_px"] - corner_px, spot.width_px, now.excess)
+        spot = Spot(spot.snr, spot.flicker, spot.flash_chance, spot.width_px, spot.excess, spot.covered, cloud)
         findings = [_weigh(track, h, image, corner_px, spot, near[:count], now) for h in range(FILTERS)]
         if _has_jumped(track, findings, image, corner_px, spot, near[:count], now):
             findings = [_weigh(track, h, image, corner_px, spot, near[:count], now) for h in range(FILTERS)]

@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -322,3 +323,16 @@ def test_a_bright_star_that_passes_close_by_never_takes_the_lock_of_a_fast_camer
             Psf.gaussian(3.7).draw(pixels, place_px.real - 0.2 * frame, place_px.imag, 3000)
         target = watcher.feed(pixels).target
         assert frame < 100 or abs(target.place_px - target_px) < 3
+
+
+@pytest.mark.parametrize(("grain_px", "speed_px", "contrast"), [(3, 1.5, 2.5), (3, 4, 1.2), (6, 3, 4.5), (4, 2, 4)])
+def test_fine_bright_cloud_does_not_carry_the_lock_away(rng, grain_px, speed_px, contrast):
+    cloud = cv2.GaussianBlur(rng.standard_normal((120, 600)), (0, 0), grain_px)
+    watcher, messages = Watcher(sky(0)), []
+    for frame in range(100):
+        first, thickness = round(speed_px * frame), np.clip(min(frame - 30, 80 - frame) / 8, 0, 1)
+        image = spot((120, 160), 80, 60, 11, rng) + thickness * contrast * cloud[:, first : first + 160] / cloud.std()
+        message = watcher.feed((500 + 10 * image).astype(np.uint16))
+        messages.append(message)
+        assert message.state != "locked" or math.hypot(message.target.x - 80, message.target.y - 60) < 5
+    assert messages[29].state == messages[99].state == "locked"
