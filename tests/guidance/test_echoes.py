@@ -157,14 +157,16 @@ def test_haze_that_dims_the_echoes_does_not_move_the_aim(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_steady_drift_is_followed_through_haze(seed):
+@pytest.mark.parametrize("stop_s", [35, 22])
+def test_a_drift_is_followed_through_haze(seed, stop_s):
     drift_arcsec_s = 0.9 * np.exp(1.7j * seed)
     loop = station(
-        lambda time_s: 5 + drift_arcsec_s * time_s,
+        lambda time_s: 5 + drift_arcsec_s * min(time_s, stop_s),
         scene=plain_scene(30, (16, 16)),
-        echoes_s=lambda time_s: 200 if time_s < 15 else 32,
+        echoes_s=lambda time_s: 200 if time_s < 15 else 60,
     )
     loop.ranging.rng, loop.interval_s = np.random.default_rng(seed), 0.1
     loop.run(15)
-    guided = [moment for moment in loop.run(20) if moment.message.guided_by == "echoes"]
-    assert guided[-1].time_s > 34 and max(abs(moment.error_arcsec) for moment in guided) < 10
+    hazy = loop.run(20)
+    guided = [moment for moment in hazy if moment.message.guided_by == "echoes"]
+    assert share(loop, hazy) > 0.5 and max(abs(moment.error_arcsec) for moment in guided) < 10

@@ -30,6 +30,8 @@ _CLOCKS_S, _UNTOLD_NOISE_S = 0.05, 3.0
 _SURE, _IN_BEAMS = 0.92, 1.6
 _DRIFT_GAIN, _DRIFT_LASTS_S = 1.0, 60.0
 """The drift is learnt at this multiple of the pace at which the peak follows the counts. Faster, both would swing."""
+_DRIFT_DOUBT_S = 5.0
+"""A drift may stop or turn, and this long passes before counts show it."""
 _NOWHERE = Peak(0j, math.inf, 0.0)
 
 
@@ -191,6 +193,8 @@ class Seeker:
             return
         self._is_fresh, is_camera = True, self.origin is Origin.CAMERA
         before, wander = self.peak, _AIM_WANDER_ARCSEC2_S if is_camera else wander_arcsec2_s(situation.look)
+        if self.origin is Origin.FOUND:
+            wander += abs(self._drift_arcsec_s) ** 2 * _DRIFT_DOUBT_S
         if situation.now_s - belief.time_s > (0.45 if self.origin is Origin.EXPECTED else 0.05):
             belief.age(situation.now_s, wander, _HAZE_S[self.origin])
         self.peak = plan.peak(belief, situation.beam_arcsec, self._noise_s, self._looks.unseen if self._looks else 1.0)
