@@ -26,7 +26,6 @@ from slr_tracker.messages import Frame, Json, State, iso_time, utc_moment
 from slr_tracker.session.entry import Entry
 from slr_tracker.session.saved_state import SavedState
 from slr_tracker.session.session import Session
-from slr_tracker.session.status import detections
 from slr_tracker.wire.curve import Keys
 from slr_tracker.wire.message import Message
 from slr_tracker.wire.publisher import Publisher
@@ -207,7 +206,7 @@ class Loop:
             "frame": self._answer.frame,
             "exposed": iso_time(self._answer.exposed_ns),
             "age_s": round((time.time_ns() - self._answer.exposed_ns) / 1e9, 4),
-            "detections": detections(self._session.pipeline),
+            "detections": self._session.detections(),
         }
 
 

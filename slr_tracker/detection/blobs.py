@@ -14,9 +14,9 @@ from slr_tracker.detection.spot import FOOTPRINT, GLARE_WIDTHS, NARROWEST_PX, gl
 BLOB = np.dtype([*FOOTPRINT.descr, ("width_px", "f8")])
 FINEST_PX = 1.2
 _LARGEST_BINS = 1500
-_BINS, _BINS_PER_SIGMA = 256, 32
+_PARTS, _BINS, _BINS_PER_SIGMA = 4, 128, 16
 _THIS, _EARLIER = 1, 2
-LARGEST_EXCESS = 3.0
+LARGEST_EXCESS, SAMPLES = 3.0, 4000
 # A Gaussian cut at half height, and weighted by what is left, has 0.217 of its variance.
 # Taking away the surroundings narrows it further.
 _CUT_VARIANCE = 0.19
@@ -94,11 +94,24 @@ def filter_octaves(image: np.ndarray, count: int = 4) -> list[Octave]:
         images.append(binned(images[-1]))
     for image, halved in zip(images, [*images[1:], None], strict=True):
         evidence = matched(image, FINEST_PX, halved)
-        sample = seen_sample(evidence, image)
         # In a coarse picture of few pixels, one wide spot would pass for roughness.
-        most = octaves[-1].roughness * (1.3 + len(sample) / 1000) if octaves else LARGEST_EXCESS
-        octaves.append(Octave(image, evidence, min(max(_bright_side(sample), 1.0), most)))
+        most = octaves[-1].roughness * (1.3 + min(image.size, SAMPLES) / 1000) if octaves else LARGEST_EXCESS
+        octaves.append(Octave(image, evidence, min(max(_calm_roughness(evidence, image), 1.0), most)))
     return octaves
+
+
+@kernel
+def _calm_roughness(evidence: np.ndarray, image: np.ndarray) -> float:
+    """That of the calmer parts. A rim or a beam must not hide what lies elsewhere."""
+    (height, width), found, count = image.shape, np.ones(_PARTS**2), 0
+    for part in range(_PARTS**2):
+        row, column = divmod(part, _PARTS)
+        top, bottom = row * height // _PARTS, (row + 1) * height // _PARTS
+        left, right = column * width // _PARTS, (column + 1) * width // _PARTS
+        sample = seen_sample(evidence[top:bottom, left:right], image[top:bottom, left:right], SAMPLES // _PARTS**2)
+        if len(sample) > 10:
+            found[count], count = _bright_side(sample), count + 1
+    return np.sort(found[: max(count, 1)])[count // 8]
 
 
 @kernel
@@ -115,9 +128,9 @@ def _bright_side(sample: np.ndarray) -> float:
 
 
 @kernel
-def seen_sample(values: np.ndarray, image: np.ndarray) -> np.ndarray:
+def seen_sample(values: np.ndarray, image: np.ndarray, about: int) -> np.ndarray:
     """What the camera does not see is exactly 0 in `image`."""
-    step, count = max(round(math.sqrt(image.size / 4000)), 1), 0
+    step, count = max(round(math.sqrt(image.size / about)), 1), 0
     sample = np.empty((image.shape[0] // step + 1) * (image.shape[1] // step + 1), np.float32)
     for y in range(0, image.shape[0], step):
         for x in range(0, image.shape[1], step):
@@ -129,7 +142,7 @@ def seen_sample(values: np.ndarray, image: np.ndarray) -> np.ndarray:
 def excess_noise(image: np.ndarray, before: np.ndarray | None) -> float:
     """How much noisier a spot's signal is than independent pixels would make it, from two frames' third octaves."""
     earlier = before if before is not None and before.shape == image.shape else np.roll(image, 1, axis=1)
-    return min(max(spread(seen_sample(image - earlier, image)) / math.sqrt(2), 1.0), LARGEST_EXCESS)
+    return min(max(spread(seen_sample(image - earlier, image, SAMPLES)) / math.sqrt(2), 1.0), LARGEST_EXCESS)
 
 
 def find_blobs(octaves: list[Octave], least_snr: float, most: int, excess: float = 1.0) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from slr_tracker.detection.blobs import Octave, binned, find_peaks, matched, seen_sample
+from slr_tracker.detection.blobs import SAMPLES, Octave, binned, find_peaks, matched, seen_sample
 from slr_tracker.detection.imaging.whiten import spread
 from slr_tracker.detection.kernel import kernel
 
@@ -62,7 +62,7 @@ class ShiftAndAddStack:
                 image, time_s, origin_px = self._merged(self._open[level])
                 self._open[level] = []
                 evidence = matched(image, max(self.width_px / self._bin_px, 0.6))
-                noise = max(spread(seen_sample(evidence, image)), math.sqrt(frames))
+                noise = max(spread(seen_sample(evidence, image, SAMPLES)), math.sqrt(frames))
                 levels = cv2.addWeighted(evidence, _LEVELS / noise, evidence, 0, _ZERO, dtype=cv2.CV_8U)
                 self._blocks[level].append(_Block(levels, time_s, origin_px))
                 self._closed += not level

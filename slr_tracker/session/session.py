@@ -110,6 +110,10 @@ class Session:
         described = status.describe(self.pipeline, _nanoseconds(now))
         return {"message": self.message and self.message.as_dict(), "model": model, **described}
 
+    def detections(self) -> list[Json]:
+        """Of the newest frame."""
+        return status.detections(self.pipeline)
+
     def pointing(self) -> Json:
         """With the present pass."""
         return describe_pointing(self.pipeline.passes.learnt_pointing())

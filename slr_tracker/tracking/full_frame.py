@@ -156,7 +156,7 @@ class FullFrameDetector:
         if len(target):
             spared = _spared(self.shape, target["place_px"][0], target["width_px"][0])
         blobs["place_px"] += corner_px
-        table.take_up(blobs, now)
+        table.take_up(blobs, now, image, corner_px)
 
         width_px = max(self.width_px or USUAL_WIDTH_PX, 1.0)
         if resting or (self.faint and not 0.7 < self.faint.stack.width_px / width_px < 1.4):

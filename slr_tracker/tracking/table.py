@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.scan import squares_around, touching
 from slr_tracker.detection.spot import FOOTPRINT, GLARE_WIDTHS, glare, glaring
+from slr_tracker.tracking.likelihood import BLOB_SNR, cloud_around
 from slr_tracker.tracking.track import TRACK, UNVOUCHED, Circumstances, Explanation, moved_px
 from slr_tracker.wire.packing import Array
 
@@ -59,9 +60,9 @@ class TrackTable:
         if len(tracks):
             self.tracks = np.concatenate([self.tracks.view(np.uint8), tracks.view(np.uint8)]).view(TRACK)
 
-    def take_up(self, blobs: np.ndarray, now: Circumstances) -> None:
-        """Begin a track for each blob that the tracks do not account for."""
-        blobs = blobs.compress(unexplained(blobs, self.tracks, now))
+    def take_up(self, blobs: np.ndarray, now: Circumstances, image: np.ndarray, corner_px: complex) -> None:
+        """Begin a track for each blob that neither the tracks nor the cloud around it account for."""
+        blobs = blobs.compress(unexplained(blobs, self.tracks, now, image, corner_px))
         if self._frames:
             self._births += (len(blobs) - self._births) / min(self._frames, _BIRTH_MEMORY_FRAMES)
         self._frames += 1
@@ -99,7 +100,9 @@ def _begin(tracks: np.ndarray, blobs: np.ndarray, now: Circumstances, score: flo
 
 
 @kernel
-def unexplained(blobs: np.ndarray, tracks: np.ndarray, now: Circumstances) -> np.ndarray:
+def unexplained(
+    blobs: np.ndarray, tracks: np.ndarray, now: Circumstances, image: np.ndarray, corner_px: complex
+) -> np.ndarray:
     sources = np.empty(len(tracks), FOOTPRINT)
     count = 0
     for k in range(len(tracks)):
@@ -112,7 +115,8 @@ def unexplained(blobs: np.ndarray, tracks: np.ndarray, now: Circumstances) -> np
         light, place_px, width_px = 0.0, blobs[n]["place_px"], blobs[n]["width_px"]
         for k in near[: touching(squares, count, place_px, GLARE_WIDTHS * width_px, near)]:
             light += glare(sources[k], place_px, width_px)
-        left[n] = blobs[n]["snr"] > 2.5 * light
+        snr = blobs[n]["snr"]
+        left[n] = snr > 2.5 * light and snr > BLOB_SNR * cloud_around(image, place_px - corner_px, width_px, now.excess)
     return left
 
 

@@ -336,3 +336,16 @@ def test_fine_bright_cloud_does_not_carry_the_lock_away(rng, grain_px, speed_px,
         messages.append(message)
         assert message.state != "locked" or math.hypot(message.target.x - 80, message.target.y - 60) < 5
     assert messages[29].state == messages[99].state == "locked"
+
+
+@pytest.mark.parametrize("edge_px", [0.1, 3])
+def test_a_bright_field_stop_hides_no_satellite(rng, edge_px):
+    rows, columns = np.mgrid[:256, :256]
+    inside = (1 - np.tanh((np.hypot(rows - 128, columns - 128) - 110) / edge_px / 2)) / 2
+    watcher = Watcher(sky(0))
+    for _ in range(25):
+        pixels = 300 + 1000 * inside + 10 * np.sqrt(0.1 + 0.9 * inside) * spot((256, 256), 105, 140, 9, rng)
+        message = watcher.feed(pixels.astype(np.uint16))
+    target = watcher.session.detections()[0]
+    assert message.state == "locked" and target["motion"] == "target"
+    assert math.hypot(target["x"] - 105, target["y"] - 140) < 1

@@ -1,5 +1,6 @@
 """Subtract the sky and divide by its noise. Training and tracking share this code."""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -190,7 +191,9 @@ def _filled(grid: np.ndarray, otherwise: float) -> np.ndarray:
 def _parabola(grid: np.ndarray) -> np.ndarray:
     """How most columns of the grid run, as a value for each row."""
     lag, rows = max(len(grid) // 3, 1), np.arange(len(grid), dtype=np.float32) - (len(grid) - 1) / 2
-    bend = rows**2 * (lag > 1 and _middle(grid[2 * lag :] - 2 * grid[lag:-lag] + grid[: -2 * lag]) / (2 * lag**2))
+    far, near = (_middle(grid[2 * n :] - 2 * grid[n:-n] + grid[: -2 * n]) / (2 * n**2) for n in (lag, 1))
+    # A dome bends from each cell to the next. A flat field in a dark stop only seems to, from afar.
+    bend = rows**2 * (lag > 1 and math.copysign(min(abs(far), 2 * abs(near)), far))
     rest = grid - bend[:, None]
     return bend + _middle(rest[lag:] - rest[:-lag]) * rows / lag
 
