@@ -87,7 +87,8 @@ def binned(image: np.ndarray) -> np.ndarray:
     return halved
 
 
-def filter_octaves(image: np.ndarray, count: int = 4) -> list[Octave]:
+def filter_octaves(image: np.ndarray, count: int = 4, calm_share: float = 0.5) -> list[Octave]:
+    """The roughness is that which `calm_share` of the picture stays under."""
     octaves: list[Octave] = []
     images = [image]
     while len(images) < count and min(images[-1].shape) >= 8:
@@ -96,13 +97,12 @@ def filter_octaves(image: np.ndarray, count: int = 4) -> list[Octave]:
         evidence = matched(image, FINEST_PX, halved)
         # In a coarse picture of few pixels, one wide spot would pass for roughness.
         most = octaves[-1].roughness * (1.3 + min(image.size, SAMPLES) / 1000) if octaves else LARGEST_EXCESS
-        octaves.append(Octave(image, evidence, min(max(_calm_roughness(evidence, image), 1.0), most)))
+        octaves.append(Octave(image, evidence, min(max(_roughness(evidence, image, calm_share), 1.0), most)))
     return octaves
 
 
 @kernel
-def _calm_roughness(evidence: np.ndarray, image: np.ndarray) -> float:
-    """That of the calmer parts. A rim or a beam must not hide what lies elsewhere."""
+def _roughness(evidence: np.ndarray, image: np.ndarray, calm_share: float) -> float:
     (height, width), found, count = image.shape, np.ones(_PARTS**2), 0
     for part in range(_PARTS**2):
         row, column = divmod(part, _PARTS)
@@ -111,7 +111,7 @@ def _calm_roughness(evidence: np.ndarray, image: np.ndarray) -> float:
         sample = seen_sample(evidence[top:bottom, left:right], image[top:bottom, left:right], SAMPLES // _PARTS**2)
         if len(sample) > 10:
             found[count], count = _bright_side(sample), count + 1
-    return np.sort(found[: max(count, 1)])[count // 8]
+    return np.sort(found[: max(count, 1)])[int(calm_share * count)]
 
 
 @kernel

@@ -33,6 +33,8 @@ _DRIFT_SHARES = 0.15, 0.6
 """Of the stars' speed: what is always slow, and what never is."""
 _USUAL_DUTY = 0.7
 """The share of the time that a camera exposes, if it does not say."""
+_CALM_SHARE = 0.125
+"""A rim or a beam must not hide what lies elsewhere. In rougher parts, each blob is judged by the sky beside it."""
 _SHAKE_DOUBT = 0.15
 _SPARED_WIDTHS = 7.0
 _WIDTHS = 25
@@ -128,7 +130,7 @@ class FullFrameDetector:
         cleaned, corner_px = self.sensor.clean(view.pixels, self.window), _corner_px(self.window)
         self.saturated, image = cleaned.saturated, cleaned.image
         if not self.saturated:
-            octaves = filter_octaves(image)
+            octaves = filter_octaves(image, calm_share=_CALM_SHARE)
             share = 1 if self._coarse is None else 0.25
             self._excess += (excess_noise(octaves[2].image, self._coarse) - self._excess) * share
             self._coarse = octaves[2].image
@@ -163,7 +165,7 @@ class FullFrameDetector:
             self.faint = None
         if not resting:
             self.faint = self.faint or FaintSearch(corner_px, width_px, self.sensor)
-            halved = octaves[1] if bare is image else filter_octaves(binned(bare), 1)[0]
+            halved = octaves[1] if bare is image else filter_octaves(binned(bare), 1, _CALM_SHARE)[0]
             self.faint.take_up(self.faint.add(image, halved, now, sources), table, self._appearances)
         explain(table.tracks, now, -math.inf)
         self._appearances.update(table.tracks, image, bare, corner_px, sources, target_id)
