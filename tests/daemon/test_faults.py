@@ -185,16 +185,19 @@ def test_a_full_and_a_read_only_disk(tmp_path):
     (disk := tmp_path / "state").mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=12m", "small", disk]).returncode:
         pytest.skip("needs to mount a small disk")
+    # The daemon's other writers give room back at any time, so uploads have a disk of their own, of one block.
+    (uploads := disk / "predictions").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "smaller", uploads], check=True)
     fill = ["dd", "if=/dev/zero", f"of={disk}/filler", "oflag=append", "conv=notrunc"]
     with closing(Rig(tmp_path, ERROR_ARCSEC, guidance=ARMED, recording={"when": "always"})) as rig:
         with never_wrong(rig.start()):
             assert re.search("full|space", wait_for(lambda: rig.status()["recording"]["problem"], 60))
-            subprocess.run(fill, capture_output=True)
-            assert "full" in wait_for(lambda: rig.status()["history_problem"])
-            # The writers that failed may have given some room back.
-            subprocess.run(fill, capture_output=True)
-            refusal = rig.call("POST", "/predictions", cpf_text("lageos1", 8820, 5.9e6).encode())[1]["detail"]
-            assert "cannot be saved" in refusal and not list(disk.glob("predictions/*"))
+            assert "full" in wait_for(
+                lambda: subprocess.run(fill, capture_output=True) and rig.status()["history_problem"]
+            )
+            upload = 2 * cpf_text("lageos1", 8820, 5.9e6).encode()
+            assert "cannot be saved" in rig.call("POST", "/predictions", upload)[1]["detail"]
+            assert not list(uploads.iterdir())
         (disk / "filler").unlink()
         wait_for(lambda: not rig.status()["history_problem"])
         assert "recording has stopped" in json.dumps(rig.call("GET", "/events")[1])
