@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from slr_tracker.detection.imaging.box import box_mean
-from slr_tracker.detection.imaging.whiten import spread
+from slr_tracker.detection.imaging.whiten import SAMPLES, spread
 from slr_tracker.detection.kernel import kernel
-from slr_tracker.detection.scan import above, touching
+from slr_tracker.detection.scan import BAND_ROWS, above, above_crests, touching
 from slr_tracker.detection.spot import FOOTPRINT, GLARE_WIDTHS, NARROWEST_PX, glare, glaring
 
 BLOB = np.dtype([*FOOTPRINT.descr, ("width_px", "f8")])
@@ -16,7 +16,7 @@ FINEST_PX = 1.2
 _LARGEST_BINS = 1500
 _PARTS, _BINS, _BINS_PER_SIGMA = 4, 128, 16
 _THIS, _EARLIER = 1, 2
-LARGEST_EXCESS, SAMPLES = 3.0, 4000
+LARGEST_EXCESS = 3.0
 # A Gaussian cut at half height, and weighted by what is left, has 0.217 of its variance.
 # Taking away the surroundings narrows it further.
 _CUT_VARIANCE = 0.19
@@ -27,15 +27,21 @@ class Octave(NamedTuple):
     """Whitened, and binned by a power of two."""
     evidence: np.ndarray
     """The matched filter's signal at each of its pixels."""
+    crests: np.ndarray
+    """Of the evidence, for `above_crests`."""
     roughness: float
     """The noise of that from place to place, to which cloud, text and the beam add."""
 
 
-def matched(image: np.ndarray, width_px: float, halved: np.ndarray | None = None) -> np.ndarray:
-    """The filtered picture, whose noise is 1 if the pixels are whitened and independent. `halved` saves time.
+def matched(image: np.ndarray, width_px: float) -> np.ndarray:
+    """The filtered picture, whose noise is 1 if the pixels are whitened and independent.
 
     The filter has seven taps, so wider spots than 1.5 px need a binned picture.
     """
+    return _matched_and_crests(image, width_px, None)[0]
+
+
+def _matched_and_crests(image: np.ndarray, width_px: float, halved: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     if halved is None:
         halved = binned(image) if min(image.shape) > 1 else np.zeros((1, 1), np.float32)
     # Taking away the surroundings costs 3% of the signal, and removes what is left of the sky.
@@ -44,7 +50,7 @@ def matched(image: np.ndarray, width_px: float, halved: np.ndarray | None = None
 
 
 @kernel
-def _filtered(image: np.ndarray, around: np.ndarray, width_px: float, side_px: int) -> np.ndarray:
+def _filtered(image: np.ndarray, around: np.ndarray, width_px: float, side_px: int) -> tuple[np.ndarray, np.ndarray]:
     """One pass, with the last rows kept in the cache. Beyond the picture is sky."""
     (height, width), bell = image.shape, np.exp(-0.5 * (np.arange(4) / width_px) ** 2)
     energy, total = 2 * (bell * bell).sum() - 1, 2 * bell.sum() - 1
@@ -52,6 +58,7 @@ def _filtered(image: np.ndarray, around: np.ndarray, width_px: float, side_px: i
     b0, b1, b2, b3 = np.float32(bell[0]), np.float32(bell[1]), np.float32(bell[2]), np.float32(bell[3])
     evidence, ring = np.empty_like(image), np.zeros((8, width), np.float32)
     rest, level = np.zeros(width + 6, np.float32), np.zeros(width + 2, np.float32)
+    crests = np.zeros((-(-height // BAND_ROWS), width), np.float32)
     for y in range(height + 3):
         new = ring[y % 8]
         if y % 2 == 0 and y // 2 < len(around):
@@ -73,7 +80,11 @@ def _filtered(image: np.ndarray, around: np.ndarray, width_px: float, side_px: i
             r4, r5, r6 = ring[(y - 4) % 8], ring[(y - 5) % 8], ring[(y - 6) % 8]
             for x in range(width):
                 out[x] = b0 * r3[x] + b1 * (r2[x] + r4[x]) + b2 * (r1[x] + r5[x]) + b3 * (new[x] + r6[x])
-    return evidence
+            highest = crests[(y - 3) // BAND_ROWS]
+            for x in range(width):
+                # Without the addition this becomes a masked store, which is slow on AMD's processors.
+                highest[x] = max(highest[x], out[x]) + np.float32(0)
+    return evidence, crests
 
 
 @kernel
@@ -94,10 +105,10 @@ def filter_octaves(image: np.ndarray, count: int = 4, calm_share: float = 0.5) -
     while len(images) < count and min(images[-1].shape) >= 8:
         images.append(binned(images[-1]))
     for image, halved in zip(images, [*images[1:], None], strict=True):
-        evidence = matched(image, FINEST_PX, halved)
+        evidence, crests = _matched_and_crests(image, FINEST_PX, halved)
         # In a coarse picture of few pixels, one wide spot would pass for roughness.
         most = octaves[-1].roughness * (1.3 + min(image.size, SAMPLES) / 1000) if octaves else LARGEST_EXCESS
-        octaves.append(Octave(image, evidence, min(max(_roughness(evidence, image, calm_share), 1.0), most)))
+        octaves.append(Octave(image, evidence, crests, min(max(_roughness(evidence, image, calm_share), 1.0), most)))
     return octaves
 
 
@@ -149,10 +160,9 @@ def find_blobs(octaves: list[Octave], least_snr: float, most: int, excess: float
     """Each source once, at the octave that shows it best. Brightest first; `id` is the octave."""
     found = np.zeros(most * len(octaves), BLOB)
     count = 0
-    for octave, (_, evidence, roughness) in enumerate(octaves):
-        count += _flood(
-            evidence, find_peaks(evidence, least_snr * max(roughness, excess)), octave, found[count : count + most]
-        )
+    for octave, (_, evidence, crests, roughness) in enumerate(octaves):
+        peaks = _peaks_among(evidence, above_crests(evidence, crests, least_snr * max(roughness, excess)))
+        count += _flood(evidence, peaks, octave, found[count : count + most])
     found = found.take(np.argsort(-found["snr"][:count], kind="stable"))
     found = found.compress(_distinct(found))[:most]
     found["snr"] /= excess
@@ -161,12 +171,11 @@ def find_blobs(octaves: list[Octave], least_snr: float, most: int, excess: float
 
 def find_peaks(image: np.ndarray, least: float) -> np.ndarray:
     """Flat indices of the local maxima above `least`, highest first. The outermost pixels do not count."""
-    index = _maxima(image, above(image, least))
-    return index[np.argsort(-image.take(index), kind="stable")]
+    return _peaks_among(image, above(image, least))
 
 
 @kernel
-def _maxima(image: np.ndarray, index: np.ndarray) -> np.ndarray:
+def _peaks_among(image: np.ndarray, index: np.ndarray) -> np.ndarray:
     width, flat, count = image.shape[1], image.ravel(), 0
     for place in index:
         highest = width < place < len(flat) - width - 1 and flat[place - 1] < flat[place] >= flat[place + 1]
@@ -175,7 +184,7 @@ def _maxima(image: np.ndarray, index: np.ndarray) -> np.ndarray:
         highest = highest and 0 < place % width < width - 1
         index[count] = place
         count += highest
-    return index[:count]
+    return index[np.argsort(-flat[index[:count]], kind="mergesort")]
 
 
 @kernel

@@ -5,6 +5,8 @@ import numpy as np
 from slr_tracker.detection.kernel import kernel
 
 _CHUNK = 64
+BAND_ROWS = 8
+"""A picture's crests are the highest values in each column of each band of so many rows."""
 
 
 @kernel
@@ -23,6 +25,19 @@ def above(image: np.ndarray, least: float) -> np.ndarray:
             for place in range(chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(flat))):
                 index[found] = place
                 found += flat[place] > limit
+    return index[:found]
+
+
+@kernel
+def above_crests(image: np.ndarray, crests: np.ndarray, least: float) -> np.ndarray:
+    """The same pixels, band by band, without reading the picture where its crests are lower."""
+    columns, width, limit, found = above(crests, least), image.shape[1], np.float32(least), 0
+    index = np.empty(BAND_ROWS * len(columns) + 1, np.int64)
+    for column in columns:
+        band, x = divmod(column, width)
+        for y in range(band * BAND_ROWS, min((band + 1) * BAND_ROWS, len(image))):
+            index[found] = y * width + x
+            found += image[y, x] > limit
     return index[:found]
 
 

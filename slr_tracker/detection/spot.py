@@ -166,7 +166,9 @@ def width_across(image: np.ndarray, place_px: complex, along: complex, width_px:
 @kernel
 def glaring(sources: np.ndarray) -> np.ndarray:
     """Squares for `touching`. Sources that do not touch one of GLARE_WIDTHS around a filter give it no glare."""
-    return squares_around(sources["place_px"], GLARE_WIDTHS * sources["across_px"] + np.abs(sources["trail_px"]))
+    trails_px = sources["trail_px"]
+    lengths_px = np.sqrt(trails_px.real**2 + trails_px.imag**2)
+    return squares_around(sources["place_px"], GLARE_WIDTHS * sources["across_px"] + lengths_px)
 
 
 @kernel

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from slr_tracker.detection.blobs import SAMPLES, Octave, binned, find_peaks, matched, seen_sample
-from slr_tracker.detection.imaging.whiten import spread
+from slr_tracker.detection.blobs import Octave, binned, find_peaks, matched, seen_sample
+from slr_tracker.detection.imaging.whiten import SAMPLES, spread
 from slr_tracker.detection.kernel import kernel
+from slr_tracker.detection.scan import above_crests
 
 _BLOCK_FRAMES = (4, 16)
 """Frames are added up in blocks, without a shift. The longer blocks reach fainter and slower targets."""
@@ -51,7 +52,7 @@ class ShiftAndAddStack:
 
     def add(self, octave: Octave, time_s: float, origin_px: complex) -> list[Proposal]:
         """Takes the frame binned by two, whose first pixel lies at `origin_px` in mount-compensated coordinates."""
-        bright = cv2.dilate((octave.evidence > _MASKED_SNR * octave.roughness).view(np.uint8), np.ones((5, 5)))
+        bright = above_crests(octave.evidence, octave.crests, _MASKED_SNR * octave.roughness)
         image = _dimmed(octave.image, bright, _PIXEL_CLIP * octave.roughness)
         for _ in range(round(math.log2(self._bin_px)) - 1):
             image = binned(image) if min(image.shape) > 1 else image
@@ -92,8 +93,8 @@ class ShiftAndAddStack:
         size = newest.evidence.size
         shifts = (bins.real + bins.imag * shape[1]).clip(-size, size).astype(np.int64)
         # The maps lie end to end, with empty sky between them and in place of those that are still missing.
-        gap, firsts = np.abs(shifts).max(), np.arange(_BLOCKS)
-        firsts = gap + (size + gap) * firsts
+        gap = np.abs(shifts).max()
+        firsts = gap + (size + gap) * np.arange(_BLOCKS)
         maps, starts = np.full(firsts[-1] + size + gap, _ZERO, np.uint8), np.tile(firsts, (len(paths), 1))
         starts[:, : len(blocks)] += shifts
         for first, block in zip(firsts, blocks, strict=False):
@@ -123,11 +124,17 @@ def _paths(reach_bins: float) -> np.ndarray:
 
 @kernel
 def _dimmed(image: np.ndarray, bright: np.ndarray, clip: float) -> np.ndarray:
+    """Clipped, and 0 within two bins of the flat indices `bright`."""
     dim, most = np.empty_like(image), np.float32(clip)
     for y in range(len(image)):
-        row, masked, clipped = image[y], bright[y], dim[y]
+        row, clipped = image[y], dim[y]
         for x in range(len(row)):
-            clipped[x] = min(max(row[x], -most), most) * np.float32(masked[x] == 0)
+            clipped[x] = min(max(row[x], -most), most)
+    for place in bright:
+        y, x = divmod(place, image.shape[1])
+        for j in range(max(y - 2, 0), min(y + 3, len(image))):
+            for i in range(max(x - 2, 0), min(x + 3, image.shape[1])):
+                dim[j, i] = 0
     return dim
 
 
@@ -169,4 +176,7 @@ def _best_sum(maps: np.ndarray, starts: np.ndarray, size: int, noise: float) -> 
                 early = _halfway(_halfway(a[i], b[i]), _halfway(c[i], d[i]))
                 late = _halfway(_halfway(e[i], f[i]), _halfway(g[i], h[i]))
                 kept[i] = max(kept[i], _halfway(early, late))
-    return (best.astype(np.float32) - np.float32(_ZERO + _ROUNDED_UP)) * np.float32(_BLOCKS / noise)
+    sums, zero, unit = np.empty(size, np.float32), np.float32(_ZERO + _ROUNDED_UP), np.float32(_BLOCKS / noise)
+    for i in range(size):
+        sums[i] = (np.float32(best[i]) - zero) * unit
+    return sums

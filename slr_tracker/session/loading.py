@@ -25,7 +25,7 @@ from slr_tracker.wire.values import checked
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _Score: Any = Annotated[float, Field(ge=0, le=1)]
-_PIXEL_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
+_PIXEL_TYPES = {*map(np.dtype, ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64"))}
 
 
 def settings_from(given: Json | Settings | str | os.PathLike[str] | None) -> Settings:
@@ -73,7 +73,8 @@ def own_pixels(pixels: np.ndarray, colour: bool = False) -> np.ndarray:
     if not usable or not (pixels.ndim == 2 or (colour and pixels.shape[2:] == (3,))):
         raise Refusal("pixels: should be a NumPy array of numbers, with rows and columns")
     check_size(pixels.shape, "pixels")
-    return np.array(pixels, pixels.dtype.name if pixels.dtype.name in _PIXEL_TYPES else float, order="C")
+    native = pixels.dtype.newbyteorder("=")
+    return np.array(pixels, native if native in _PIXEL_TYPES else float, order="C")
 
 
 def detect(

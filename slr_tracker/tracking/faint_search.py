@@ -85,7 +85,7 @@ class FaintSearch:
             # The target may have come into view since the path's first frame.
             if not len(track) or not track["visible"][0] or track["score"][0] < prior - 3:
                 track, seen = self._begin(proposal, table, now, prior), []
-            place_px = track["place_px"][0] + track["mount_px"][0] - now.mount_px - self._corner_px
+            place_px = track["place_px"].item() + track["mount_px"].item() - now.mount_px - self._corner_px
             window = window_around(levels.shape, place_px.real, place_px.imag, 32 + round(10 * self.stack.width_px))
             image = levels[window] * np.float32(1 / _LEVELS)
             corner_px = self._corner_px + complex(window[1].start, window[0].start)

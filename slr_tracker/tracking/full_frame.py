@@ -130,7 +130,7 @@ class FullFrameDetector:
         cleaned, corner_px = self.sensor.clean(view.pixels, self.window), _corner_px(self.window)
         self.saturated, image = cleaned.saturated, cleaned.image
         if not self.saturated:
-            octaves = filter_octaves(image, 4, _CALM_SHARE)
+            octaves = filter_octaves(image, calm_share=_CALM_SHARE)
             share = 1 if self._coarse is None else 0.25
             self._excess += (excess_noise(octaves[2].image, self._coarse) - self._excess) * share
             self._coarse = octaves[2].image

@@ -71,7 +71,8 @@ class TrackTable:
 
     def prune(self, now: Circumstances, coast_s: float, target_id: int) -> None:
         paced = now._replace(interval_s=max(now.interval_s, _SHORTEST_PACE_S))
-        self.tracks = self.tracks.compress(_alive(self.tracks, paced, coast_s, target_id))
+        if not (alive := _alive(self.tracks, paced, coast_s, target_id)).all():
+            self.tracks = self.tracks.compress(alive)
 
     def footprints(self, now: Circumstances) -> np.ndarray:
         """Of all that may cross another track, where it will be. Stars come last, with their ids negated."""

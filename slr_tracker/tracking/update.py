@@ -37,7 +37,7 @@ def advance(
     tracks: np.ndarray, whole: np.ndarray, bare: np.ndarray, corner_px: complex, now: Circumstances, sources: np.ndarray
 ) -> None:
     """The frame, `whole` and `bare` of scenery, begins at the pixel `corner_px`. `sources` are the table's."""
-    near, passers = sources.copy(), int(np.count_nonzero(sources["id"] > 0))
+    near, passers = np.empty_like(sources), int(np.count_nonzero(sources["id"] > 0))
     squares, close = glaring(sources), np.empty(len(sources), np.int64)
     leading_snr = _leading_snr(tracks)
     for n in range(len(tracks)):

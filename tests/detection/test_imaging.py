@@ -2,13 +2,14 @@ import cv2
 import numpy as np
 import pytest
 
+from slr_tracker.detection.blobs import filter_octaves
 from slr_tracker.detection.imaging.banding import remove_banding
 from slr_tracker.detection.imaging.box import box_mean
 from slr_tracker.detection.imaging.corrections import WHOLE, SensorCorrections
 from slr_tracker.detection.imaging.sensor import SensorModel
 from slr_tracker.detection.imaging.spikes import correct_spikes
 from slr_tracker.detection.imaging.whiten import whiten
-from slr_tracker.detection.scan import above, squares_around, touching
+from slr_tracker.detection.scan import above, above_crests, squares_around, touching
 from slr_tracker.detection.spot import FOOTPRINT
 from slr_tracker.errors import Refusal
 from tests.support import spot
@@ -124,6 +125,8 @@ def test_what_is_above_and_what_touches_are_found_as_by_looking_at_each(rng):
         rng.uniform(0, 9, 200),
     )
     assert above(image, 2.0).tolist() == np.flatnonzero(image > 2).tolist()
+    _, evidence, crests, _ = filter_octaves(image)[0]
+    assert sorted(above_crests(evidence, crests, 1.5)) == np.flatnonzero(evidence > 1.5).tolist()
     found, away_px = np.empty(200, np.int64), places_px[:150] - (40 + 50j)
     count = touching(squares_around(places_px, reaches_px), 150, 40 + 50j, 12.0, found)
     assert (

@@ -83,9 +83,9 @@ def _breakdown(network: OnnxNetwork, sky: QuickSky, frames: int) -> list[float]:
     spent_s: dict[str, float] = defaultdict(float)
 
     def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: Any, **keywords: Any) -> Any:
             began_s = time.perf_counter()
-            result = function(*arguments)
+            result = function(*arguments, **keywords)
             spent_s[stage] += time.perf_counter() - began_s
             return result
 

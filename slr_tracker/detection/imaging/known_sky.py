@@ -50,14 +50,20 @@ class KnownSky:
         self, pixels: np.ndarray, window: Window, blind: np.ndarray | None, pattern: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The whitened `pixels` of a window that this covers, and their counts above the sky."""
-        counts, has_gaps = as_counts(pixels, blind, self._border_adu)
+        # The usual frame needs no converting, which saves a pass over it.
+        is_plain = pixels.dtype == np.uint16 and blind is None and self._border_adu is None
+        raw, has_gaps = (
+            (np.require(pixels, None, ("C", "W", "A")), False)
+            if is_plain
+            else as_counts(pixels, blind, self._border_adu)
+        )
         if window == self.window:
             # A sky that was kept too would have errors that last, and those look like wide, faint spots.
-            _recentre(self._levels, counts, _TRIM_SIGMAS * self.noise_adu)
+            _recentre(self._levels, raw, _TRIM_SIGMAS * self.noise_adu)
             self._sky, self.uses = self._widened(sky_under(self._levels, self._dome)), self.uses + 1
         top, left = (own.start - known.start for known, own in zip(self.window, window, strict=True))
         fixed, corner = _NO_PATTERN if pattern is None else pattern, (window[0].start, window[1].start)
-        image = _whiten(counts, self._sky, self._gains, top - self._shape[0] / 2, left, fixed, corner)
+        image, counts = _whiten(raw, self._sky, self._gains, top - self._shape[0] / 2, left, fixed, corner)
         return (cv2.patchNaNs(image, 0), cv2.patchNaNs(counts, 0)) if has_gaps else (image, counts)
 
     def fits(self, image: np.ndarray) -> bool:
@@ -88,12 +94,11 @@ def _recentre(levels: np.ndarray, counts: np.ndarray, reach_adu: float) -> None:
             a, b, c, d = counts[y, left:], counts[y + 1, left:], counts[y + 2, left:], counts[y + 3, left:]
             for x in range(len(before)):
                 level = before[x]
-                upper = _held(a[x] - level, reach) + _held(b[x] - level, reach)
-                pulls[x] += upper + (_held(c[x] - level, reach) + _held(d[x] - level, reach))
+                first, second = np.float32(a[x]) - level, np.float32(b[x]) - level
+                third, fourth = np.float32(c[x]) - level, np.float32(d[x]) - level
+                pulls[x] += _held(first, reach) + _held(second, reach) + (_held(third, reach) + _held(fourth, reach))
                 # This only sets the length of the step, so half of the rows will do: one of each field.
-                inside[x] += (two if abs(a[x] - level) <= reach else none) + (
-                    two if abs(b[x] - level) <= reach else none
-                )
+                inside[x] += (two if abs(first) <= reach else none) + (two if abs(second) <= reach else none)
         for column in range(columns):
             pull = count = none
             for x in range(np.uint64(column * CELL_PX), np.uint64((column + 1) * CELL_PX)):
@@ -109,29 +114,30 @@ def _held(off: np.float32, reach: np.float32) -> np.float32:
 
 @kernel
 def _whiten(
-    counts: np.ndarray,
+    raw: np.ndarray,
     sky: np.ndarray,
     gains: np.ndarray,
     below_middle_px: float,
     left: int,
     pattern: np.ndarray,
     corner: tuple[int, int],
-) -> np.ndarray:
-    """Takes the sky out of `counts` in place. Their first row is `below_middle_px` of the grids."""
-    image, none, most = np.empty_like(counts), np.zeros(counts.shape[1], np.float32), np.float32(LARGEST)
-    for y in range(len(counts)):
-        cells, row, whitened = (below_middle_px + y + 0.5) / CELL_PX, counts[y], image[y]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Also returns the counts above the sky. The first row is `below_middle_px` of the grids."""
+    image, counts = np.empty(raw.shape, np.float32), np.empty(raw.shape, np.float32)
+    none, most = np.zeros(raw.shape[1], np.float32), np.float32(LARGEST)
+    for y in range(len(raw)):
+        cells, source, row, whitened = (below_middle_px + y + 0.5) / CELL_PX, raw[y], counts[y], image[y]
         upper, lower, weight = between_rows(len(sky), cells + (len(sky) - 1) / 2)
         first, second = sky[upper, left:], sky[lower, left:]
         for x in range(len(row)):
-            row[x] -= first[x] + weight * (second[x] - first[x])
+            row[x] = np.float32(source[x]) - (first[x] + weight * (second[x] - first[x]))
         upper, lower, weight = between_rows(len(gains), cells + (len(gains) - 1) / 2)
         first, second = gains[upper, left:], gains[lower, left:]
         fixed = pattern[corner[0] + y, corner[1] :] if len(pattern) else none
         for x in range(len(row)):
             value = (row[x] - fixed[x]) * (first[x] + weight * (second[x] - first[x])) + np.float32(SEEN)
             whitened[x] = most if value > most else -most if value < -most else value
-    return image
+    return image, counts
 
 
 @kernel
@@ -142,11 +148,12 @@ def _misfit(image: np.ndarray) -> tuple[float, float]:
     levels, steps = np.empty(width, np.float32), np.zeros(width, np.float32)
     for row in range(rows):
         lines, levels[:] = range(row * height // rows, (row + 1) * height // rows, _ROW_STEP), 0
+        share = np.float32(1 / len(lines))
         for y in lines:
             line, later = image[y], image[y, LAG_PX:]
             for x in range(len(later)):
                 levels[x] += min(max(line[x], -two), two)
-                steps[x] += min(abs(later[x] - line[x]), two) / np.float32(len(lines))
+                steps[x] += min(abs(later[x] - line[x]), two) * share
         for column in range(columns):
             block = levels[column * width // columns : (column + 1) * width // columns]
             off += 1 if abs(block.sum()) > _OFF_SIGMAS * len(block) * len(lines) else 0

@@ -15,7 +15,7 @@ from slr_tracker.detection.imaging.known_sky import KnownSky
 from slr_tracker.detection.imaging.scenery import Scenery
 from slr_tracker.detection.imaging.spikes import SPIKE_SIGMAS, correct_pixels, correct_spikes
 from slr_tracker.detection.imaging.tiles import Window
-from slr_tracker.detection.imaging.whiten import CELL_PX, flatten, normalise, spread
+from slr_tracker.detection.imaging.whiten import CELL_PX, SAMPLES, flatten, normalise, spread
 from slr_tracker.detection.kernel import kernel
 from slr_tracker.detection.scan import above
 from slr_tracker.wire.packing import LEFT_OUT, Array, Given
@@ -174,8 +174,8 @@ def is_examined(frames: int, size_px: int) -> bool:
 
 def _roughness(counts: np.ndarray) -> float:
     """The standard deviation from pixel to pixel along the rows. What whole rows share is banding."""
-    rows = counts[:: min(max(counts.size // 4000, 1), max(len(counts) // 16, 1))]
-    step = max(rows.size // 4000, 1) | 1
+    rows = counts[:: min(max(counts.size // SAMPLES, 1), max(len(counts) // 16, 1))]
+    step = max(rows.size // SAMPLES, 1) | 1
     return spread(rows[:, :-2:step] + rows[:, 2::step] - 2 * rows[:, 1:-1:step]) / math.sqrt(6)
 
 

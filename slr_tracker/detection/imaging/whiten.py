@@ -13,7 +13,9 @@ _ROUNDING_NOISE = 0.4
 """In steps of the converter: a quieter camera still flips between two of them."""
 LAG_PX = 5
 """Nearer pixels share their noise after compression or demosaicing."""
-_SAMPLES, _LARGE_PX = 2000, 100_000
+SAMPLES = 4000
+"""So many values tell a spread to about 2%."""
+_LARGE_PX = 100_000
 _GAUSSIAN_SPAN = 1.714
 SEEN, LARGEST = 1e-9, 1e9
 """Every whitened pixel that the camera sees is lifted by the first, and held within the second."""
@@ -60,7 +62,7 @@ def as_counts(pixels: np.ndarray, blind: np.ndarray | None, border_adu: float | 
 def flatten(pixels: np.ndarray, blind: np.ndarray | None = None) -> Flat:
     """A picture of any depth, less its sky. `blind` marks pixels that are known not to see it."""
     (image, has_gaps), border_adu = as_counts(pixels, blind), None
-    step = max(round((image.size / _SAMPLES) ** 0.5), 1) | 1
+    step = max(round((2 * image.size / SAMPLES) ** 0.5), 1) | 1
     sample = np.sort(image[::step, ::step], axis=None)
     sample = sample[: np.searchsorted(sample, np.nan)] if has_gaps else sample
     if not len(sample):
@@ -126,7 +128,7 @@ def normalise(flat: Flat) -> Whitened:
 
 def spread(values: np.ndarray) -> float:
     """A standard deviation that a minority of bright pixels does not change, from a sample of the values."""
-    sample = np.sort(values.ravel()[:: (values.size // (2 * _SAMPLES)) | 1])
+    sample = np.sort(values.ravel()[:: (values.size // SAMPLES) | 1])
     if len(sample) < 10:
         return 0.0
     # Means around two quantiles, because single ones jump where the values are whole numbers.

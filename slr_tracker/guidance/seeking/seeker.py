@@ -28,8 +28,7 @@ _AIM_WANDER_ARCSEC2_S, _AIM_REACH_BEAMS = 0.1, 2.0
 _CLOCKS_S, _UNTOLD_NOISE_S = 0.05, 3.0
 """No receiver is free of noise, so a zero has been rounded."""
 _SURE, _IN_BEAMS = 0.92, 1.6
-_DRIFT_GAIN, _DRIFT_LASTS_S = 1.0, 60.0
-"""The drift is learnt at this multiple of the pace at which the peak follows the counts. Faster, both would swing."""
+_DRIFT_LASTS_S = 60.0
 _DRIFT_DOUBT_S = 5.0
 """A drift may stop or turn, and this long passes before counts show it."""
 _NOWHERE = Peak(0j, math.inf, 0.0)
@@ -205,7 +204,8 @@ class Seeker:
         log_rate, place_arcsec = self._log_rate(), self.peak.place_arcsec * self._trail.along
         if self.origin is Origin.FOUND:
             pace_per_s = wander / (max(before.sigma_arcsec, self.peak.sigma_arcsec) ** 2 + 2 * wander)
-            self._drift_arcsec_s += _DRIFT_GAIN * pace_per_s * (place_arcsec - before.place_arcsec * self._trail.along)
+            # At the pace at which the peak follows the counts. Faster, both would swing.
+            self._drift_arcsec_s += pace_per_s * (place_arcsec - before.place_arcsec * self._trail.along)
         is_near_edge = abs(log_rate.mean - np.log(belief.rates_s[10])) > 5 * belief.grid.rate_step
         if is_camera:
             self.aim_arcsec, self.aim_sigma_arcsec = place_arcsec, self.peak.sigma_arcsec
