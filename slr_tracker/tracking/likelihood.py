@@ -60,11 +60,21 @@ def cloud_around(image: np.ndarray, place_px: complex, width_px: float, excess: 
     """From what the spot's own filter finds beside it. The median passes over stars."""
     signals = probe_grid(image, local_sky(image, place_px, width_px), place_px, width_px, 2.5 * width_px, 4)
     signals[3:6, 3:6] = 0
-    seen = np.array([signal for signal in signals.ravel() if signal])
+    seen = np.flatnonzero(signals)
     if len(seen) < signals.size // 4:
         return 0.0
-    scatter = 1.48 * np.median(np.abs(seen - np.median(seen))) / excess
+    # A mere slope looks like no spot.
+    rest = signals.ravel()[seen] - _slope(signals) * (seen % 9) - _slope(signals.T.copy()) * (seen // 9)
+    scatter = 1.48 * np.median(np.abs(rest - np.median(rest))) / excess
     return math.sqrt(max(scatter**2 - _CLEAR_SCATTER**2, 0))
+
+
+@kernel
+def _slope(grid: np.ndarray) -> float:
+    """For each column. Zeros are left out."""
+    left, right = grid[:, :-3].flatten(), grid[:, 3:].flatten()
+    steps = (right - left)[left * right != 0]
+    return float(np.median(steps)) / 3 if len(steps) else 0.0
 
 
 @kernel

@@ -15,6 +15,7 @@ from slr_tracker.simulation.sky import Cloud, Laser, Stars
 from slr_tracker.simulation.station import plain_scene
 from slr_tracker.simulation.variety import random_pass
 from slr_tracker.tracking.choice import is_refuted, lock_threshold
+from slr_tracker.tracking.likelihood import cloud_around
 from slr_tracker.tracking.track import TRACK
 from tests.support import AIM_PX, SCALE, Watcher, closed_loop, do, network, rms, sky, spot
 
@@ -336,6 +337,11 @@ def test_fine_bright_cloud_does_not_carry_the_lock_away(rng, grain_px, speed_px,
         messages.append(message)
         assert message.state != "locked" or math.hypot(message.target.x - 80, message.target.y - 60) < 5
     assert messages[29].state == messages[99].state == "locked"
+
+
+def test_a_slope_in_the_sky_is_no_cloud(rng):
+    image = rng.standard_normal((80, 80), np.float32) + np.linspace(-6, 6, 80, dtype=np.float32)
+    assert cloud_around(image, 40 + 40j, 1.6, 1.0) < 0.5
 
 
 @pytest.mark.parametrize("edge_px", [0.1, 3])
