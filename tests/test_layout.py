@@ -22,6 +22,16 @@ def test_a_change_in_one_kernel_compiles_those_anew_that_call_it(tmp_path):
         ).split() == [value.encode()]
 
 
+def test_run_keeps_an_environment_that_was_made_by_hand(tmp_path):
+    for name in ("run", ".python-version", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    # Without pip, so that nothing is installed.
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / ".venv"], check=True)
+    (tmp_path / ".venv/driver").touch()
+    said = subprocess.run([sys.executable, tmp_path / "run", "--version"], capture_output=True, text=True).stderr
+    assert "pip could not install" in said and (tmp_path / ".venv/driver").exists()
+
+
 def test_no_two_classes_share_a_name():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "slr_tracker").rglob("*.py"))
     assert [name for name, count in Counter(re.findall(r"(?m)^class (\w+)", source)).items() if count > 1] == []

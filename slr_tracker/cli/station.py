@@ -108,6 +108,7 @@ def calibrate(config: Config, as_json: Annotated[bool, typer.Option("--json", he
             status = client.call("GET", "/api/v1/status")
         except KeyboardInterrupt:
             client.call("POST", "/api/v1/guidance/hold")
+            print("Stopped. The mount keeps its last step, until the pass ends or another begins.", file=sys.stderr)
             raise
     result = status["calibration"]
     if problem := result.get("cause") or status["settings_problem"]:

@@ -36,6 +36,13 @@ def find_mount(settings: Settings) -> Callable[[Settings], Mount]:
 
 def run_bridge(settings: Settings) -> None:
     connect, own, last_problem = find_mount(settings), settings.bridge, None
+
+    def recovered() -> None:
+        nonlocal last_problem
+        if last_problem:
+            log.info("the mount works again")
+        last_problem = None
+
     Path(settings.storage.directory).mkdir(parents=True, exist_ok=True)
     keys = Keys.load(own.secret_key, [own.daemon_key]) if settings.curve.station_key else None
     address = (
@@ -54,7 +61,7 @@ def run_bridge(settings: Settings) -> None:
                     mount.status()
                     if last_problem is None:
                         log.info("connected to the mount")
-                    _carry(corrections, mount, reports, settings)
+                    _carry(corrections, mount, reports, settings, recovered)
             except (OSError, ValueError, KeyError, TypeError, Refusal) as error:
                 reports.send(json.dumps({"time": iso_time(time.time_ns()), "inhibit": True}))
                 if (problem := f"the mount: {error}") != last_problem:
@@ -62,15 +69,21 @@ def run_bridge(settings: Settings) -> None:
                 time.sleep(_RETRY_S)
 
 
-def _carry(corrections: Corrections, mount: Mount, reports: Publisher, settings: Settings) -> None:
+def _carry(
+    corrections: Corrections, mount: Mount, reports: Publisher, settings: Settings, recovered: Callable[[], None]
+) -> None:
     order: dict[str, Any] | None = None
     status, report_s, is_drop = MountStatus(False, None), 0.0, False
+    # A mount that answers and then refuses the first order has not recovered.
+    sound_s = time.monotonic() + 2 * _RETRY_S
     # A pulse carries only part of an offset, so the same order is followed until it ends.
     repeats = settings.bridge.kind == "indi"
     while True:
         if time.monotonic() >= report_s:
             status, report_s = mount.status(), time.monotonic() + _REPORT_EVERY_S
             reports.send(_report(status))
+            if report_s > sound_s:
+                recovered()
         message = corrections.receive(0.01 if repeats else report_s - time.monotonic())
         # Dropping the last pass's offset stays due, whatever messages that are not valid follow.
         if message and ((new := corrections.order(message)) or not is_drop):

@@ -81,7 +81,7 @@ class Pwi4Mount(Mount):
             self._server.close()
             raise ConnectionError("PWI4 does not answer") from None
         if answer.status != 200:
-            raise OSError(f"PWI4 refuses: {text[:200]}")
+            raise OSError(f"PWI4 refuses: {' '.join(text.split())[:200]}")
         self._said = {
             key: value.strip().lower() for key, _, value in (line.partition("=") for line in text.splitlines())
         }

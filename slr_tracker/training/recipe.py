@@ -81,6 +81,8 @@ class Recipe:
         known = [field.name for field in dataclasses.fields(self)]
         if unknown := [key for key in changes if key not in known]:
             raise Refusal(f"{unknown[0]}: no such key in a recipe; the keys are {', '.join(known)}")
+        # Epochs would overrule the steps that are asked for.
+        changes = {"epochs": 0} | changes if "steps" in changes else changes
         return dataclasses.replace(self, **changes)
 
     def build(self, classes: int) -> Network:

@@ -121,4 +121,8 @@ def _join() -> tuple[int, int, torch.device]:
 
 
 if __name__ == "__main__":
-    train(load_recipe(sys.argv[2], sys.argv[3:]), Path(sys.argv[1]))
+    try:
+        train(load_recipe(sys.argv[2], sys.argv[3:]), Path(sys.argv[1]))
+    except Refusal as refusal:
+        print("slr-tracker:", refusal, file=sys.stderr)
+        sys.exit(2)

@@ -82,7 +82,7 @@ def say_what_must_not_be_obeyed(daemon):
     time.sleep(0.3)
 
 
-def test_pwi4_follows_holds_and_outlives_the_bridge(tmp_path):
+def test_pwi4_follows_holds_and_outlives_the_bridge(tmp_path, capfd):
     with Pwi4() as mount, closing(FakeDaemon(tmp_path, bridge={"kind": "pwi4", "url": mount.url})) as daemon:
         with daemon.bridge():
             daemon.say(3 - 2j)
@@ -101,6 +101,7 @@ def test_pwi4_follows_holds_and_outlives_the_bridge(tmp_path):
             wait_for(lambda: abs(daemon.applied() - 1j) < 1e-3)
             daemon.say(5, valid=False, pass_id=2)
             wait_for(lambda: daemon.applied() == 0)
+            wait_for(lambda: "the mount works again" in capfd.readouterr().err)
 
 
 def test_pwi4_along_the_track(tmp_path):

@@ -174,6 +174,11 @@ def test_a_bad_recipe_names_the_key(change, named):
         load_recipe("station", [change])
 
 
+def test_steps_replace_a_recipes_epochs():
+    recipe = load_recipe("good-net-paper", ["steps=2"])
+    assert (recipe.steps, recipe.epochs, load_recipe("good-net-paper").epochs) == (2, 0, 200)
+
+
 def test_real_sources_are_cut_out_of_the_backgrounds(rng):
     tiles, labels = Backgrounds([1000 + 10 * spot((96, 96), 48, 48, 80, rng)], 32).tiles(rng, 300)
     assert max(tile.max() for tile, rows in zip(tiles, labels, strict=True) if not len(rows)) < np.arcsinh(3)
