@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from slr_tracker.config.settings import every_key
-from tests.daemon.browser import check_fit, click_pixel, opened, pixels_of
+from tests.daemon.browser import check_fit, click_pixel, opened, orders, pixels_of
 from tests.records.test_figures import check_against_csv
 from tests.running import Rig, wait_for
 from tests.support import AIM_PX, SITE, cpf_text
@@ -113,7 +113,12 @@ def test_a_daylight_pass_from_its_orbit_and_the_search_to_its_report(rig, page):
     page.fill("#satellite", "lageos1")
     page.click("#begin")
     expect(page.locator("#orbit-now")).to_contain_text("lageos1 & co #1.cpf · from 20")
-    page.click("#arm")
+    # On a busy machine the page may be offline for a moment, and a click on its disabled button is lost.
+    for _ in range(5):
+        with orders(page) as sent:
+            page.click("#arm")
+        if sent:
+            break
     expect(page.locator("#mode")).to_have_text("Not yet on the satellite")
     expect(page.locator("#returns")).to_have_text("none found")
     expect(page.locator("#map")).to_be_visible()
